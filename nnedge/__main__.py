@@ -1,0 +1,3 @@
+from nnedge.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""One module per command, named after it. Each imports its work on use, to keep `--help` quick."""

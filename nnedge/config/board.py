@@ -1,0 +1,7 @@
+"""The table [board]."""
+
+from nnedge.config.section import Section
+
+
+class Board(Section):
+    standalone: bool = False

@@ -1,0 +1,76 @@
+"""The tables [controlled.NAME], [manipulated.NAME] and [disturbances.NAME]."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from nnedge.config.section import Bounds, Number, Positive, Section
+
+
+class Tag(Section):
+    range: Bounds
+    unit: str = ""
+    column: str | None = None
+    interpolate: bool = False
+    address: str | None = None
+    scale: Number = 1.0
+    offset: Number = 0.0
+
+    @property
+    def span(self) -> float:
+        return self.range[1] - self.range[0]
+
+    @model_validator(mode="after")
+    def _scale_is_usable(self) -> Self:
+        if self.scale == 0:
+            raise ValueError("scale cannot be 0: the engineering value is raw × scale + offset")
+        return self
+
+
+class Disturbance(Tag):
+    trip: Bounds | None = None
+
+
+class Controlled(Disturbance):
+    setpoint: Number
+    tolerance: Positive | None = None
+    setpoint_address: str | None = None
+    setpoint_range: Bounds | None = None
+    setpoint_column: str | None = None
+
+    @property
+    def setpoint_limits(self) -> tuple[float, float]:
+        """Where any setpoint must lie, whoever gives it."""
+        bounds = [b for b in (self.range, self.trip, self.setpoint_range) if b]
+        return max(low for low, _ in bounds), min(high for _, high in bounds)
+
+    @model_validator(mode="after")
+    def _setpoint_is_allowed(self) -> Self:
+        for key in ("range", "trip", "setpoint_range"):
+            if bounds := getattr(self, key):
+                _require_within("setpoint", self.setpoint, key, bounds)
+        if self.setpoint_address and not self.setpoint_range:
+            raise ValueError("a setpoint from the PLC needs bounds: add setpoint_range = [low, high]")
+        return self
+
+
+class Manipulated(Tag):
+    safe: Number | Literal["hold"]
+    max_step: Positive | None = None
+    deadband: Positive | None = None
+    readback: str | None = None
+    gain_sign: dict[str, Literal[-1, 1]] = {}  # noqa: RUF012  (pydantic copies it)
+
+    @model_validator(mode="after")
+    def _can_move(self) -> Self:
+        if self.safe != "hold":
+            _require_within("safe", self.safe, "range", self.range)
+        if self.deadband and self.deadband >= (self.max_step or self.span):
+            raise ValueError("deadband must be below max_step and the range, or the actuator never moves")
+        return self
+
+
+def _require_within(key: str, value: float, bounds_key: str, bounds: tuple[float, float]) -> None:
+    low, high = bounds
+    if not low <= value <= high:
+        raise ValueError(f"{key} = {value:g} is outside {bounds_key} = [{low:g}, {high:g}]; change one")

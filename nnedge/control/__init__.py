@@ -1,0 +1,1 @@
+"""Laws, learners, guards and modes. Nothing here has a clock, thread, file or socket."""

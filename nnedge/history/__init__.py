@@ -1,0 +1,1 @@
+"""Recorded files, turned into rows on the control period."""

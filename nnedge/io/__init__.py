@@ -1,0 +1,1 @@
+"""The plant's protocols, each behind `Port`."""

@@ -1,0 +1,30 @@
+"""What every protocol offers. Scaling and retries are written once, above it, in `link`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from nnedge.errors import Failure
+
+
+class PortError(Failure):
+    """The link is down, or the device refused or was late. The caller closes the port and opens it again."""
+
+
+class Port(Protocol):
+    """Raw values by address. One thread uses it, and no request outlasts `io.timeout`."""
+
+    def open(self) -> None: ...
+
+    def read(self, addresses: Sequence[str]) -> list[float]:
+        """One value per address: NaN where its quality is bad, 0 or 1 for a bit."""
+
+    def write(self, values: Mapping[str, float]) -> None:
+        """Write all the values or raise, in which case some may have been written."""
+
+    def number_type(self, address: str) -> np.dtype[Any]:
+        """How the device holds the value. Valid once the address has been read."""
+
+    def close(self) -> None:
+        """Never raises, and may be called on a closed port."""

@@ -1,0 +1,1 @@
+"""Process models: what the moves and disturbances do to the controlled tags."""

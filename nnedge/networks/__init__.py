@@ -1,0 +1,1 @@
+"""Neural networks, as thin wrappers of the C kernel."""

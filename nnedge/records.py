@@ -1,0 +1,99 @@
+"""What the layers hand to each other. Values are in engineering units, in the tag order of plant.toml."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Progress = Callable[[float], None]  # told the share of the work that is done, from 0 to 1
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A history: one row per part, or per control period.
+
+    A static row is a part's conditions, move and result. A dynamic row holds the readings at one
+    time and the move applied from then to the next row. Only a recording read for a forecast holds
+    NaN, and only in `controlled`.
+    """
+
+    controlled: Array  # (rows, tags), like the next two
+    manipulated: Array
+    disturbances: Array
+    starts: tuple[int, ...] = (0,)  # the first row of each unbroken stretch
+    setpoints: Array | None = None  # where the history has them
+
+    def __len__(self) -> int:
+        return len(self.controlled)
+
+    @property
+    def stretches(self) -> list[slice]:
+        return [slice(*ends) for ends in zip(self.starts, (*self.starts[1:], len(self)), strict=True)]
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One finished row of a history, made of good readings and the move that was really applied."""
+
+    number: int  # counts parts or periods; a jump tells how many were missed
+    controlled: Array
+    manipulated: Array
+    disturbances: Array
+    setpoints: Array
+    ours: bool = True  # false if the plant's own controller, or a person, chose the move
+
+
+@dataclass(frozen=True, slots=True)
+class Situation:
+    """What a law knows when it must choose a move."""
+
+    number: int  # the row that this move will be part of
+    controlled: Array  # dynamic: the present reading. A static law learns results from samples alone
+    disturbances: Array
+    applied: Array  # where the actuators stand now
+    setpoints: Array
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    kind: str  # a stable name, such as "weight-switch"
+    message: str  # plain words, for an operator
+    level: Literal["info", "warning", "alarm"] = "info"
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    moves: Array
+    forecast: Array | None = None  # (steps ahead, controlled); one row for a static process
+    reachable: bool = True  # false if no move within the limits meets the setpoints
+    familiar: bool = True  # false outside the region that the model has seen
+    fallback: bool = False  # the PID chose the move, because the model could not
+    events: tuple[Event, ...] = ()
+
+
+@dataclass(frozen=True)
+class Path:
+    """How one input acts on one controlled tag, at the middle of the recording."""
+
+    source: str
+    target: str
+    gain: float  # target units per source unit; per second too, if integrating
+    time_constant: float | None = None  # seconds; dynamic processes only
+    dead_time: float | None = None
+    integrating: bool = False
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a fit found, and how well it predicts rows that it was not fitted on."""
+
+    model: str  # such as "6-8-1 network with a linear path"
+    held_out: NDArray[np.intp]  # row numbers in the recording
+    predicted: Array  # (held-out rows, controlled); running free, if dynamic
+    error: Array  # root mean square over those rows, per controlled tag
+    linear_error: Array  # the same for the best linear model
+    paths: tuple[Path, ...]
+    notes: tuple[str, ...] = ()  # what the engineer should know before trusting it

@@ -1,0 +1,1 @@
+"""Simulated plants, and a PLC that serves them."""
