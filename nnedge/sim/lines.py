@@ -1,7 +1,7 @@
 """Simulated part-by-part lines that wear."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -25,14 +25,14 @@ class Line(ABC):
 
     title: str
     plant: Plant
-    used: dict[str, tuple[float, float]]  # where each tag lies in production
+    used: ClassVar[dict[str, tuple[float, float]]]  # where each tag lies in production
     noise: float  # of the sensors, in tolerances
     rival_name = "regression with an EWMA offset"
 
     def __init__(self, steps: int | None = None, seed: int = 0) -> None:
         self.steps = steps or 600
         self.setpoints = self.plant.setpoints
-        self.tolerances = np.array([tag.tolerance for tag in self.plant.controlled.values()])
+        self.tolerances: Array = np.array([tag.tolerance for tag in self.plant.controlled.values()])
         self.offset, self.effect = 0.0, 1.0
         self._seed, self._made = seed, 0
         self._random = np.random.default_rng([seed, 0])
@@ -47,7 +47,7 @@ class Line(ABC):
         return np.array([random.uniform(*self.used[name]) for name in tags])
 
     def sensed(self, truth: Array, random: np.random.Generator) -> Array:
-        return truth + self.noise * self.tolerances * random.standard_normal(truth.shape)
+        return random.normal(truth, self.noise * self.tolerances)
 
     def history(self, parts: int = 400) -> Recording:
         """Random conditions and moves, kept where an operator would have accepted the result."""
@@ -69,7 +69,7 @@ class Line(ABC):
         inputs = np.column_stack([past.disturbances, past.manipulated, np.ones(len(past))])
         fit = np.linalg.lstsq(inputs, past.controlled, rcond=None)[0]
         of_conditions, of_moves, (bias,) = np.split(fit, [len(self.plant.disturbances), -1])
-        limits = Plant.ranges(self.plant.manipulated.values())
+        low, high = Plant.ranges(self.plant.manipulated.values())
         moves: Array = past.manipulated.mean(axis=0)
         expected: Array | None = None
 
@@ -79,7 +79,7 @@ class Line(ABC):
                 bias = bias + EWMA_WEIGHT * (result - expected)
             unmoved = conditions @ of_conditions + bias
             step = np.linalg.lstsq(of_moves.T, setpoints - unmoved - moves @ of_moves, rcond=None)[0]
-            moves = np.clip(moves + np.clip(step, -self.plant.max_steps, self.plant.max_steps), *limits)
+            moves = (moves + step.clip(-self.plant.max_steps, self.plant.max_steps)).clip(low, high)
             expected = unmoved + moves @ of_moves
             return moves
 
@@ -120,9 +120,15 @@ class Rebar(Line):
             "Tf": {"range": (800, 1250), "unit": "°C"},
         },
     )
-    used = dict(  # noqa: C408
-        Ts=(520, 720), Qy=(60, 380), t=(0.8, 1.6), Tw=(15, 35), Phi=(16, 28), C=(0.17, 0.25), Tf=(950, 1100)
-    )
+    used: ClassVar = {
+        "Ts": (520, 720),
+        "Qy": (60, 380),
+        "t": (0.8, 1.6),
+        "Tw": (15, 35),
+        "Phi": (16, 28),
+        "C": (0.17, 0.25),
+        "Tf": (950, 1100),
+    }
     noise = 0.1
 
     def result(self, conditions: Array, moves: Array) -> Array:
@@ -148,15 +154,15 @@ class Coater(Line):
             "humidity": {"range": (0, 100), "unit": "%"},
         },
     )
-    used = dict(  # noqa: C408
-        thickness=(35, 85),
-        moisture=(3, 10),
-        pump=(22, 70),
-        dryer=(80, 180),
-        speed=(24, 36),
-        solids=(35, 45),
-        humidity=(30, 60),
-    )
+    used: ClassVar = {
+        "thickness": (35, 85),
+        "moisture": (3, 10),
+        "pump": (22, 70),
+        "dryer": (80, 180),
+        "speed": (24, 36),
+        "solids": (35, 45),
+        "humidity": (30, 60),
+    }
     noise = 0.3
 
     def result(self, conditions: Array, moves: Array) -> Array:
