@@ -1,2 +1,29 @@
 cmake_minimum_required(VERSION 3.20)
 project(nnedge C)
+find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
+
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+if(MSVC)
+  add_compile_options(/W3)
+else()
+  add_compile_options(-Wall -Wextra -fno-math-errno)
+  link_libraries(m)
+endif()
+include_directories(core host)
+
+# Every header directly in core/ or host/ is public: Python sees all that it declares.
+file(GLOB headers CONFIGURE_DEPENDS core/*.h host/*.h)
+file(GLOB sources CONFIGURE_DEPENDS core/*.c host/*.c host/vector/*.c)
+
+add_custom_command(
+  OUTPUT binding.c
+  COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/python/binding.py binding.c ${headers}
+  DEPENDS python/binding.py ${headers})
+if(NOT MSVC)
+  set_source_files_properties(binding.c PROPERTIES COMPILE_OPTIONS "-O1;-Wno-unused-parameter")
+endif()
+python_add_library(_kernel MODULE USE_SABI 3.11 WITH_SOABI binding.c ${sources})
+
+install(TARGETS _kernel DESTINATION nnedge)
+install(DIRECTORY core/ DESTINATION nnedge/csrc)  # for `nnedge export`

@@ -1,0 +1,54 @@
+"""The door to the C kernel, and the only file that sees cffi.
+
+`lib` holds every function and constant of the headers in csrc/core and csrc/host. Each call releases the GIL.
+"""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+_module: Any = import_module("nnedge._kernel")
+_ffi = _module.ffi
+lib = _module.lib
+NULL = _ffi.NULL
+CORE_SOURCES = Path(_module.__file__).with_name("csrc")  # a copy of csrc/core
+
+_CACHE_LINE = 64
+_C_TYPES = {
+    np.dtype(np.float32): _ffi.typeof("float[]"),
+    np.dtype(np.float64): _ffi.typeof("double[]"),
+    **{np.dtype(f"{u}int{n}"): _ffi.typeof(f"{u}int{n}_t[]") for u in ("", "u") for n in (8, 16, 32, 64)},
+}
+
+
+def pointer(array: NDArray[Any] | None) -> Any:
+    """A C-contiguous array as a pointer that keeps it alive. A call refuses one of the wrong type."""
+    return NULL if array is None else _ffi.from_buffer(_C_TYPES[array.dtype], array)
+
+
+def aligned(count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that start on a cache line."""
+    size = count * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -int(_ffi.cast("uintptr_t", pointer(raw))) % _CACHE_LINE
+    return raw[start : start + size].view(dtype)
+
+
+class Struct:
+    """A zeroed C struct that keeps alive what its fields point to. Pass, and read, `.c`."""
+
+    def __init__(self, c_type: str, **fields: Any) -> None:
+        self.c = _ffi.new(f"{c_type} *")
+        self._kept: dict[str, Any] = {}
+        self.set(**fields)
+
+    def set(self, **fields: Any) -> None:
+        """Arrays and other structs become pointers, and None becomes NULL."""
+        for name, value in fields.items():
+            if value is None or isinstance(value, np.ndarray):
+                value = pointer(value)
+            setattr(self.c, name, value.c if isinstance(value, Struct) else value)
+            self._kept[name] = value
