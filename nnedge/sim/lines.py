@@ -79,7 +79,8 @@ class Line(ABC):
                 bias = bias + EWMA_WEIGHT * (result - expected)
             unmoved = conditions @ of_conditions + bias
             step = np.linalg.lstsq(of_moves.T, setpoints - unmoved - moves @ of_moves, rcond=None)[0]
-            moves = (moves + step.clip(-self.plant.max_steps, self.plant.max_steps)).clip(low, high)
+            moves = moves + step.clip(-self.plant.max_steps, self.plant.max_steps)
+            moves.clip(low, high, out=moves)
             expected = unmoved + moves @ of_moves
             return moves
 
