@@ -1,0 +1,1 @@
+"""Laws for processes with memory: predictive, inverse, PID and the single neuron."""
