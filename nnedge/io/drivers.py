@@ -1,0 +1,73 @@
+"""From io.url to a `Port`. A driver is a module with `locate(address)` and `make(url, io, addresses)`."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
+from itertools import permutations
+from types import ModuleType
+
+from nnedge.config.io import Io
+from nnedge.errors import InputError, nearest
+from nnedge.io.place import Place
+from nnedge.io.port import Port
+from nnedge.io.url import Url
+
+# scheme → module, the library under it, and the extra that installs the library
+_DRIVERS = {
+    "modbus-tcp": ("modbus.port", "pymodbus", None),
+    "modbus-rtu": ("modbus.port", "pymodbus", None),
+    "board": ("modbus.port", "pymodbus", None),
+}
+
+
+def make_port(io: Io, addresses: Mapping[str, str]) -> Port:
+    """Check the URL and the addresses, given by their keys in plant.toml. Opens nothing."""
+    with _blaming("io.url"):
+        url = Url(io.url)
+        driver = _load(url.scheme)
+    places: dict[str, Place] = {}
+    for key, address in addresses.items():
+        with _blaming(f"{key} = {address!r:.80}"):
+            places[key] = driver.locate(address)
+            if _is_written(key) and not places[key].writable:
+                raise InputError("nnedge writes this, but the address can only be read")
+    for ours, other in permutations(places, 2):
+        own_readback = other == ours.removesuffix("address") + "readback" and places[ours] == places[other]
+        if _is_written(ours) and places[ours].overlaps(places[other]) and not own_readback:
+            raise InputError(
+                f"{ours} = {addresses[ours]!r} overlaps {other} = {addresses[other]!r}, "
+                "so writing the one would change the other; move one of them"
+            )
+    with _blaming("io.url"):
+        port: Port = driver.make(url, io, list(addresses.values()))
+    return port
+
+
+def _is_written(key: str) -> bool:
+    return key in ("io.heartbeat", "io.ack") or (key.startswith("manipulated.") and key.endswith(".address"))
+
+
+def _load(scheme: str) -> ModuleType:
+    if scheme not in _DRIVERS:
+        hint = f"did you mean {nearest(scheme, _DRIVERS)}://? " if scheme else ""
+        raise InputError(f"unknown protocol; {hint}It starts with one of {'://, '.join(_DRIVERS)}://")
+    module, library, extra = _DRIVERS[scheme]
+    # Each fault reaches the user once, as a PortError. The libraries would log it again, with tracebacks.
+    logging.getLogger(library).setLevel(logging.CRITICAL + 1)
+    try:
+        return import_module(f"nnedge.io.{module}")
+    except ModuleNotFoundError:
+        if not extra:
+            raise
+        raise InputError(
+            f"{scheme}:// needs an extra; install it with: pip install 'nnedge[{extra}]'"
+        ) from None
+
+
+@contextmanager
+def _blaming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None

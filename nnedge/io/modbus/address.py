@@ -1,0 +1,80 @@
+"""`table:offset:type[:order]`, and the registers that hold such a value."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from struct import pack, unpack
+from typing import Any
+
+import numpy as np
+
+from nnedge.errors import InputError, nearest
+from nnedge.io.place import Place
+
+TABLES = ("holding", "input", "coil", "discrete")
+BIT_TABLES = ("coil", "discrete")
+TYPES = ("int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64")
+ORDERS = ("ABCD", "CDAB", "BADC", "DCBA")
+_CODES = dict(zip(TYPES, "hHiIqQfd", strict=True))  # as `struct` names them
+_SPELLINGS = dict(zip(("ABCDEFGH", "GHEFCDAB", "BADCFEHG", "HGFEDCBA"), ORDERS, strict=True))
+
+
+@dataclass(frozen=True)
+class Address(Place):
+    type: str = "bool"
+    order: str = "ABCD"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.type)
+
+    def decode(self, cells: Sequence[int]) -> float:
+        if self.type == "bool":
+            return float(cells[0])
+        return float(unpack(f">{_CODES[self.type]}", pack(self._layout, *self._arranged(cells)))[0])
+
+    def encode(self, value: float) -> Sequence[int]:
+        if self.type == "bool":
+            return [bool(value)]
+        return self._arranged(unpack(self._layout, pack(f">{_CODES[self.type]}", value)))
+
+    @property
+    def _layout(self) -> str:
+        return f"{'<' if self.order in ('BADC', 'DCBA') else '>'}{self.size}H"
+
+    def _arranged(self, words: Sequence[int]) -> Sequence[int]:
+        return words[::-1] if self.order in ("CDAB", "DCBA") else words
+
+
+@lru_cache(maxsize=4096)
+def locate(text: str) -> Address:
+    table, *fields = (field.strip() for field in text.lower().split(":"))
+    if not 1 <= len(fields) <= 3:
+        raise InputError("write table:offset:type, as in holding:0:float32 (register 40001) or coil:0")
+    if table not in TABLES:
+        raise InputError(f"there is no table '{table:.20}'; choose from {', '.join(TABLES)}")
+    if not fields[0].isdecimal() or len(fields[0]) > 9:
+        raise InputError("the offset is a whole number, counted from 0: register 40001 is holding:0")
+    if table in BIT_TABLES:
+        if fields[1:] not in ([], ["bool"]):
+            raise InputError(f"a bit has no type; write {table}:{fields[0]}")
+        address = Address(table, int(fields[0]), 1, table == "coil")
+    else:
+        kind, order = _type_and_order(*fields[1:])
+        address = Address(
+            table, int(fields[0]), np.dtype(kind).itemsize // 2, table == "holding", kind, order
+        )
+    if address.end > 1 << 16:
+        raise InputError("it lies past offset 65535, the end of the table; register 400001 is holding:0")
+    return address
+
+
+def _type_and_order(kind: str = "", order: str = "ABCD") -> tuple[str, str]:
+    if kind not in TYPES:
+        hint = f"did you mean '{nearest(kind, TYPES)}'? " if kind else ""
+        raise InputError(f"a register needs a type; {hint}The types are {', '.join(TYPES)}")
+    spellings = {"AB": "ABCD", "BA": "BADC"} if kind.endswith("16") else _SPELLINGS
+    order = spellings.get(order.upper(), order.upper())
+    if order not in ORDERS:
+        raise InputError(f"the order is one of {', '.join(ORDERS)}, where A is the highest byte")
+    return kind, order

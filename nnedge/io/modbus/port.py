@@ -1,0 +1,109 @@
+"""The Modbus `Port`: which requests carry a set of addresses."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from pymodbus import ModbusPdu
+from pymodbus.pdu import PDUexception
+from pymodbus.pdu import data_message as pdu
+
+from nnedge.config.io import Io
+from nnedge.io import serial_line
+from nnedge.io.modbus.address import BIT_TABLES, Address, locate
+from nnedge.io.modbus.wires import Rtu, Tcp, Wire
+from nnedge.io.place import Place, fitted, neighbours
+from nnedge.io.port import Port, PortError
+from nnedge.io.url import Url
+
+__all__ = ["locate", "make"]
+
+_LONGEST = 123  # registers in one write; a read may have two more
+_READS = {
+    "coil": pdu.PDUreadCoils,
+    "discrete": pdu.PDUreadDiscreteInputs,
+    "holding": pdu.PDUreadHoldingRegisters,
+    "input": pdu.PDUreadInputRegisters,
+}
+_WRITES = {"coil": pdu.PDUwriteMultipleCoils, "holding": pdu.PDUwriteMultipleRegisters}
+_SINGLE_WRITES = {"coil": pdu.PDUwriteSingleCoil, "holding": pdu.PDUwriteSingleRegister}
+_NO_SUCH_FUNCTION = 1
+_REFUSALS = {
+    _NO_SUCH_FUNCTION: "it does not offer that function",
+    2: "it has no such address; offsets count from 0",
+    3: "it does not accept that value or length",
+    4: "it has a fault",
+    6: "it is busy",
+    10: "the gateway has no path to that unit",
+    11: "the unit behind the gateway did not answer",
+}
+
+
+def make(url: Url, io: Io, addresses: Sequence[str]) -> Port:
+    if url.scheme == "modbus-tcp":
+        url.allow("unit")
+        return ModbusPort(Tcp(*url.host_and_port(502), io.timeout), url.number("unit", 1, 0, 255))
+    url.allow("unit", *serial_line.OPTIONS)
+    unit = url.number("unit", 1, 1, 247)
+    line = serial_line.SerialLine(url, io.timeout, 115200 if url.scheme == "board" else 19200)
+    registers = (place for place in map(locate, addresses) if place.area not in BIT_TABLES)
+    return ModbusPort(Rtu(line, unit, next(registers, Place("holding"))), unit)
+
+
+@lru_cache(maxsize=64)
+def _plan(addresses: tuple[str, ...]) -> list[tuple[Place, list[Address]]]:
+    return neighbours(dict.fromkeys(map(locate, addresses)), _LONGEST)
+
+
+class ModbusPort:
+    def __init__(self, wire: Wire, unit: int) -> None:
+        self._wire = wire
+        self._unit = unit
+
+    def open(self) -> None:
+        self._wire.open()
+
+    def read(self, addresses: Sequence[str]) -> list[float]:
+        values = {}
+        for run, members in _plan(tuple(addresses)):
+            request = _READS[run.area](True, self._unit, address=run.start, count=run.size)
+            reply = self._accepted(self._wire.exchange(request), "read", run)
+            cells = reply.bits if run.area in BIT_TABLES else reply.registers
+            for place in members:
+                values[place] = place.decode(cells[place.start - run.start : place.end - run.start])
+        return [values[locate(address)] for address in addresses]
+
+    def write(self, values: Mapping[str, float]) -> None:
+        encoded = {}
+        for address, value in values.items():
+            if not (place := locate(address)).writable:
+                raise PortError(f"{address} cannot be written")
+            encoded[place] = place.encode(fitted(value, place.dtype, address))
+        for run, members in _plan(tuple(values)):
+            reply = self._send(_WRITES, run, [cell for place in members for cell in encoded[place]])
+            unknown = isinstance(reply, PDUexception) and reply.exception_code == _NO_SUCH_FUNCTION
+            # Small controllers write only one register at a time, which would tear a wider value.
+            if unknown and run.size == len(members):
+                for place in members:
+                    self._accepted(self._send(_SINGLE_WRITES, place, encoded[place]), "write", place)
+            else:
+                self._accepted(reply, "write", run)
+
+    def _send(self, functions: Mapping[str, type[ModbusPdu]], run: Place, cells: Sequence[int]) -> ModbusPdu:
+        fields: dict[str, Any] = {"address": run.start, "bits" if run.area == "coil" else "registers": cells}
+        return self._wire.exchange(functions[run.area](True, self._unit, **fields))
+
+    def _accepted(self, reply: ModbusPdu, verb: str, run: Place) -> ModbusPdu:
+        if isinstance(reply, PDUexception):
+            code = reply.exception_code
+            span = f"{run.area}:{run.start}" + (f" to {run.end - 1}" if run.size > 1 else "")
+            reason = f": {_REFUSALS[code]}" if code in _REFUSALS else ""
+            raise PortError(f"{self._wire.name} refused to {verb} {span} (exception {code}){reason}")
+        return reply
+
+    def number_type(self, address: str) -> np.dtype[Any]:
+        return locate(address).dtype
+
+    def close(self) -> None:
+        self._wire.close()

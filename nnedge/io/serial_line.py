@@ -1,0 +1,91 @@
+"""A serial port with deadlines, for Modbus RTU and for instruments that speak text."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import serial
+
+from nnedge.io.port import PortError
+from nnedge.io.url import Url
+
+if sys.platform == "win32":
+    _FAULTS = (OSError, ValueError)
+else:
+    import termios
+
+    _FAULTS = (OSError, ValueError, termios.error)
+
+OPTIONS = ("baud", "bits", "parity", "stop")
+BOOT_TIME = 3.0  # an Arduino restarts when its port opens, and is deaf for up to 2 s
+_POLL = 0.01
+_QUIET = 0.05  # longer than a USB adapter holds bytes back
+
+
+class SerialLine:
+    def __init__(self, url: Url, timeout: float, default_baud: int) -> None:
+        self.name = url.device
+        self.timeout = timeout
+        parities = ("n", "e", "o", "none", "even", "odd")
+        self._serial = serial.Serial(
+            baudrate=url.number("baud", default_baud, 50, 4_000_000),
+            bytesize=url.number("bits", 8, 7, 8),
+            parity=url.choice("parity", "n", parities)[0].upper(),
+            stopbits=url.number("stop", 1, 1, 2),
+            timeout=_POLL,
+            write_timeout=timeout,
+            exclusive=True,
+        )
+        self._serial.port = self.name
+        self.character_time = 11 / self._serial.baudrate
+
+    def open(self, answers: Callable[[], bool]) -> None:
+        """Open, wait for the device to answer, and discard whatever it still had to say."""
+        self.close()
+        with self._guarded():
+            self._serial.open()
+            if sys.platform != "win32":
+                # Keep DTR up on close, so that reconnecting does not restart an Arduino.
+                settings = termios.tcgetattr(self._serial)
+                settings[2] &= ~termios.HUPCL
+                termios.tcsetattr(self._serial, termios.TCSANOW, settings)
+        give_up = time.monotonic() + BOOT_TIME
+        while not answers():
+            if time.monotonic() > give_up:
+                raise self.failure("no answer; check the wiring and the options in io.url")
+        give_up = time.monotonic() + self.timeout
+        while time.monotonic() < give_up and next(self.arrivals(_QUIET + 4 * self.character_time), None):
+            pass
+
+    def send(self, data: bytes) -> None:
+        with self._guarded():
+            self._serial.reset_input_buffer()
+            self._serial.write(data)
+
+    def arrivals(self, seconds: float) -> Iterator[bytes]:
+        """Bytes as they come, until the time is up."""
+        deadline = time.monotonic() + seconds
+        in_time = True
+        while in_time:
+            # One more look after the deadline: it may be we who were held up.
+            in_time = time.monotonic() < deadline
+            with self._guarded():
+                data = self._serial.read(self._serial.in_waiting or in_time)
+            if data:
+                yield data
+
+    def failure(self, problem: str) -> PortError:
+        self.close()
+        return PortError(f"{self.name}: {problem}")
+
+    def close(self) -> None:
+        with suppress(*_FAULTS):
+            self._serial.close()
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except _FAULTS as error:
+            raise self.failure(str(error.args[-1])) from None
