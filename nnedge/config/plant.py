@@ -1,6 +1,7 @@
 """The whole of plant.toml, and the checks that span its tables."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -9,12 +10,13 @@ from pydantic import Field, model_validator
 
 from nnedge.config.board import Board
 from nnedge.config.control import Control
+from nnedge.config.guards import Guards
 from nnedge.config.history import History
 from nnedge.config.io import Io
 from nnedge.config.model import Model
 from nnedge.config.section import Number, Section
 from nnedge.config.tags import Controlled, Disturbance, Manipulated, Tag
-from nnedge.errors import nearest
+from nnedge.errors import InputError, nearest
 
 MAX_TAGS = 256
 
@@ -33,6 +35,7 @@ class Plant(Section):
     model: Model = Field(default_factory=Model)
     history: History = Field(default_factory=History)
     io: Io | None = None
+    guards: Guards = Field(default_factory=Guards)
     board: Board = Field(default_factory=Board)
 
     @property
@@ -52,6 +55,27 @@ class Plant(Section):
         """A row of low ends and a row of high ends."""
         return np.array([tag.range for tag in tags], dtype=np.float64).reshape(-1, 2).T.copy()
 
+    def with_setpoints(self, present: NDArray[np.float64], asked: Mapping[str, float]) -> NDArray[np.float64]:
+        limits = {name: tag.setpoint_limits for name, tag in self.controlled.items()}
+        return _changed(present, asked, limits, "setpoint")
+
+    def with_moves(self, present: NDArray[np.float64], asked: Mapping[str, float]) -> NDArray[np.float64]:
+        return _changed(present, asked, {name: tag.range for name, tag in self.manipulated.items()}, "move")
+
+    @model_validator(mode="after")
+    def _law_suits_process(self) -> Self:
+        law, model = self.control.law, self.model
+        if self.process.kind == "static":
+            if law in ("pid", "neuron"):
+                raise ValueError(f'control.law: "{law}" is for dynamic processes; use "predictive"')
+            if model.network == "elman":
+                raise ValueError('model.network: "elman" is for dynamic processes; use "mlp"')
+            if model.precision == "fixed" and model.network != "mlp":
+                raise ValueError('model.precision: "fixed" needs network = "mlp"')
+        elif model.precision == "fixed" and law != "inverse":
+            raise ValueError('model.precision: on a dynamic process, "fixed" needs law = "inverse"')
+        return self
+
     @model_validator(mode="after")
     def _names_are_clear(self) -> Self:
         names = [*self.controlled, *self.manipulated, *self.disturbances]
@@ -67,3 +91,20 @@ class Plant(Section):
                     f"did you mean '{nearest(target, self.controlled)}'?"
                 )
         return self
+
+
+def _changed(
+    present: NDArray[np.float64],
+    asked: Mapping[str, float],
+    limits: dict[str, tuple[float, float]],
+    what: str,
+) -> NDArray[np.float64]:
+    values = present.copy()
+    for name, value in asked.items():
+        if name not in limits:
+            raise InputError(f"'{name}' has no {what}; did you mean '{nearest(name, limits)}'?")
+        low, high = limits[name]
+        if not (isinstance(value, Real) and low <= value <= high):
+            raise InputError(f"the {what} of {name} must be a number from {low:g} to {high:g}, not {value!r}")
+        values[list(limits).index(name)] = value
+    return values

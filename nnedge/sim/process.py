@@ -6,7 +6,7 @@ from typing import Protocol
 from nnedge.config import Plant
 from nnedge.records import Array, Recording
 
-# (controlled readings, disturbances, setpoints) → moves. Before a static line's first part there is no result.
+# (controlled readings, disturbances, setpoints) → moves. A static line has no result before its first part.
 Rival = Callable[[Array | None, Array, Array], Array]
 
 

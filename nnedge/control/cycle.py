@@ -1,0 +1,93 @@
+"""One control step, the same under `Controller` and `nnedge run`: finish a sample, then choose a move."""
+
+from math import isfinite
+
+import numpy as np
+
+from nnedge.config import Plant
+from nnedge.control.alarms import Alarms
+from nnedge.control.engine import Engine
+from nnedge.errors import Failure
+from nnedge.records import Array, Decision, Sample, Situation
+
+MAX_WAITING = 1000  # parts whose results may still arrive
+LINGER = 20  # steps
+
+
+def finite(values: Array) -> bool:
+    return isfinite(sum(values.tolist()))  # several times quicker than NumPy on a few values
+
+
+class Limits:
+    """What a move may be."""
+
+    def __init__(self, plant: Plant) -> None:
+        tags = plant.manipulated.values()
+        self.low, self.high = plant.ranges(tags)
+        self.max_step = plant.max_steps
+        self.safe = np.array([np.nan if tag.safe == "hold" else tag.safe for tag in tags])
+        self.resting = np.where(np.isnan(self.safe), (self.low + self.high) / 2, self.safe)
+
+    def window(self, present: Array) -> tuple[Array, Array]:
+        return np.maximum(self.low, present - self.max_step), np.minimum(self.high, present + self.max_step)
+
+    def apply(self, moves: Array, present: Array) -> Array:
+        low, high = self.window(present)
+        return np.minimum(np.maximum(moves, low), high)
+
+
+class Cycle:
+    """A bad reading is NaN here. It reaches neither the engine nor the moves."""
+
+    def __init__(self, plant: Plant, engine: Engine, alarms: Alarms) -> None:
+        self.engine = engine
+        self.limits = Limits(plant)
+        self._alarms = alarms
+        self._static = plant.process.kind == "static"
+        self._open: Situation | None = None  # the row whose move is being applied
+        self._waiting: dict[int, tuple[Situation, Array, bool]] = {}
+
+    def forget(self) -> None:
+        """Learn nothing from the row that is under way."""
+        self._open = None
+
+    def finish(
+        self, number: int, applied: Array, ours: bool, result: Array, part: int | None
+    ) -> Sample | None:
+        """At the start of row `number`, take the move that was applied since the last step.
+
+        On a static process, `result` is that of the row `part`, if one came.
+        """
+        row, self._open = self._open, None
+        if row and row.number == number - 1 and finite(applied):
+            self._waiting[row.number] = row, applied, ours
+            if len(self._waiting) > MAX_WAITING:
+                del self._waiting[next(iter(self._waiting))]
+        if not self._static:
+            part = number - 1
+        if part not in self._waiting:
+            return None
+        row, applied, ours = self._waiting.pop(part)
+        controlled = result if self._static else row.controlled
+        if not finite(controlled):
+            return None
+        sample = Sample(part, controlled, applied, row.disturbances, row.setpoints, ours)
+        self.engine.observe(sample)
+        return sample
+
+    def decide(self, situation: Situation, hold: bool) -> Decision:
+        self._open = situation if finite(situation.disturbances) else None
+        if hold:
+            return Decision(situation.applied)
+        decision = self.engine.decide(situation)
+        if not finite(decision.moves):
+            raise Failure("the control law gave a move that is not a number")
+        alarms = self._alarms
+        alarms.tell(*decision.events)
+        unreachable = (
+            "The setpoint is out of reach; the moves give the nearest result that their limits allow"
+        )
+        alarms.update("unreachable", None if decision.reachable else unreachable, linger=LINGER)
+        unfamiliar = "The process is outside the region that the model has seen"
+        alarms.update("unfamiliar", None if decision.familiar else unfamiliar, linger=LINGER)
+        return decision

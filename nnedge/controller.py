@@ -1,0 +1,115 @@
+"""The public controller: tag names and files outside, arrays inside. It has no thread, clock or socket."""
+
+from collections.abc import Mapping
+from math import nan
+from os import PathLike
+from typing import Self
+
+import numpy as np
+
+from nnedge.config import Plant, read_plant
+from nnedge.control.alarms import Alarms
+from nnedge.control.build import build_engine
+from nnedge.control.cycle import Cycle, finite
+from nnedge.errors import InputError, nearest
+from nnedge.records import Array, Decision, Event, Recording, Situation, Training
+
+History = str | PathLike[str] | Recording
+
+
+class Controller:
+    """Learns a process from its history, chooses each move, and goes on learning."""
+
+    def __init__(self, plant: Plant, seed: int = 0) -> None:
+        self.plant = plant
+        self.decision: Decision | None = (
+            None  # the last step's forecast, and whether the setpoint was in reach
+        )
+        self._alarms = Alarms()
+        self._cycle = Cycle(plant, build_engine(plant, seed), self._alarms)
+        self._ranges = {name: tag.range for name, tag in plant.tags.items()}
+        self._static = plant.process.kind == "static"
+        self._needed = set(plant.disturbances) | set(() if self._static else plant.controlled)
+        self._setpoints = plant.setpoints
+        self._moves = self._cycle.limits.resting
+        self._number = 0
+
+    @classmethod
+    def from_config(cls, path: str | PathLike[str], seed: int = 0) -> Self:
+        return cls(read_plant(path), seed)
+
+    def fit(self, history: History, *more: str | PathLike[str]) -> Training:
+        """Learn from one or more history files. Raises InputError if they cannot support control."""
+        training = self._cycle.engine.fit(self._read(history, *more), lambda done: None)
+        self._cycle.forget()
+        return training
+
+    def forecast(self, history: History) -> dict[str, Array]:
+        """The model's value for each row. It runs free once the controlled columns are empty."""
+        self._require_model()
+        values = self._cycle.engine.forecast(self._read(history, for_forecast=True))
+        return dict(zip(self.plant.controlled, values.T, strict=True))
+
+    def step(
+        self, readings: Mapping[str, float | None], setpoints: Mapping[str, float] | None = None
+    ) -> dict[str, float]:
+        """Choose the next moves. Setpoints left out are those of plant.toml. A bad reading holds the moves."""
+        self._require_model()
+        self._check_names(readings)
+        plant, cycle = self.plant, self._cycle
+        targets = plant.with_setpoints(self._setpoints, setpoints) if setpoints else self._setpoints
+        good = {name: self._screened(name, value) for name, value in readings.items()}
+        controlled = np.array([good.get(name, nan) for name in plant.controlled])
+        disturbances = np.array([good[name] for name in plant.disturbances])
+        applied, ours = self._moves, True
+        if not good.keys().isdisjoint(plant.manipulated):
+            applied = np.array([good.get(*ours) for ours in zip(plant.manipulated, applied, strict=True)])
+            ours = bool(np.allclose(applied, self._moves, rtol=1e-6))
+
+        self._number += 1
+        cycle.finish(self._number, applied, ours, controlled, self._number - 1)
+        present = applied if finite(applied) else np.where(np.isnan(applied), self._moves, applied)
+        bad = [name for name, value in good.items() if value is nan]
+        self._alarms.update(
+            "bad-reading", f"Bad reading of {', '.join(bad)}; the move is held" if bad else None
+        )
+        decision = cycle.decide(
+            Situation(self._number, controlled, disturbances, present, targets), bool(bad)
+        )
+        self._moves = cycle.limits.apply(decision.moves, present)
+        self.decision = decision
+        return dict(zip(plant.manipulated, self._moves.tolist(), strict=True))
+
+    def learn(self) -> None:
+        """One bounded round of online learning."""
+        self._require_model()
+        if self.plant.control.learning:
+            self._alarms.tell(*self._cycle.engine.learn())
+
+    def events(self) -> list[Event]:
+        """What happened since the last call: weight switches, bad readings, setpoints out of reach."""
+        return self._alarms.take()
+
+    def _read(self, history: History, *more: str | PathLike[str], for_forecast: bool = False) -> Recording:
+        if isinstance(history, Recording):
+            return history
+        from nnedge.history.read import read_recording
+
+        return read_recording(self.plant, [history, *more], for_forecast=for_forecast)
+
+    def _require_model(self) -> None:
+        if not self._cycle.engine.ready:
+            raise InputError("the controller has no model yet: call fit(history) first")
+
+    def _check_names(self, readings: Mapping[str, object]) -> None:
+        for name in readings.keys() - self._ranges.keys():
+            raise InputError(f"'{name}' is not a tag; did you mean '{nearest(str(name), self._ranges)}'?")
+        if missing := self._needed - readings.keys():
+            raise InputError(f"the readings lack {', '.join(sorted(missing))}")
+
+    def _screened(self, name: str, value: float | None) -> float:
+        low, high = self._ranges[name]
+        try:
+            return float(value) if value is not None and low <= value <= high else nan
+        except (TypeError, ValueError):
+            raise InputError(f"the reading of {name} must be a number, not {value!r}") from None

@@ -1,0 +1,96 @@
+"""The database of a state folder, its format and its settings."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from nnedge.errors import Failure
+
+VERSION = 1
+_SCHEMA = (
+    "models (id INTEGER PRIMARY KEY, time REAL, shape TEXT, summary TEXT, state BLOB)",
+    "checkpoints (model INTEGER PRIMARY KEY, time REAL, number INTEGER, state BLOB)",
+    "layouts (id INTEGER PRIMARY KEY, tags TEXT UNIQUE)",
+    "chunks (id INTEGER PRIMARY KEY, layout INTEGER, time REAL, number INTEGER, steps BLOB, samples BLOB)",
+    "events (id INTEGER PRIMARY KEY, time REAL, kind TEXT, message TEXT, level TEXT)",
+    "settings (name TEXT PRIMARY KEY, value TEXT)",
+)
+
+
+def state_folder(plant_file: Path, chosen: Path | None) -> Path:
+    return chosen or plant_file.with_suffix(".state")
+
+
+class Store:
+    """A connection for one thread at a time. Several processes may each have one."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.path = folder / "nnedge.db"
+        folder.mkdir(parents=True, exist_ok=True)
+        with self._explained():
+            self._db = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
+        try:
+            self._prepare()
+        except Failure:
+            self._db.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._db.close()
+
+    def query(self, sql: str, *values: object) -> list[Any]:
+        with self._explained():
+            return self._db.execute(sql, values).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._explained(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield
+
+    def setting(self, name: str, default: Any = None) -> Any:
+        found = self.query("SELECT value FROM settings WHERE name = ?", name)
+        return json.loads(found[0][0]) if found else default
+
+    def set(self, name: str, value: object) -> None:
+        self.query("REPLACE INTO settings VALUES (?, ?)", name, json.dumps(value))
+
+    def bytes_used(self) -> int:
+        sql = "SELECT (page_count - freelist_count) * page_size"
+        return int(self.query(f"{sql} FROM pragma_page_count, pragma_freelist_count, pragma_page_size")[0][0])
+
+    def _prepare(self) -> None:
+        [(version, tables)] = self.query(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version"
+        )
+        if version > VERSION:
+            raise Failure(
+                f"{self.path} has format {version}, and this release reads {VERSION}: upgrade nnedge"
+            )
+        if version == 0 and tables:
+            raise Failure(f"{self.path} is not an nnedge database; choose another folder with --state")
+        if version == 0:
+            self.query("PRAGMA journal_mode = WAL")
+            with self.transaction():
+                for table in _SCHEMA:
+                    self.query(f"CREATE TABLE IF NOT EXISTS {table}")
+                self.query(f"PRAGMA user_version = {VERSION}")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            raise Failure(f"{self.path}: {error}") from None
+        except sqlite3.DatabaseError as error:
+            raise Failure(
+                f"{self.path} is damaged ({error}), and is left as it is. "
+                "Restore it from a backup, or move the folder away and train again."
+            ) from None

@@ -1,0 +1,98 @@
+"""What the loop recorded: its control steps, the samples it learnt from, and events."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import astuple
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nnedge.config import Plant
+from nnedge.records import Event, Recording, Sample
+from nnedge.store.database import Store
+
+MAX_BYTES = 1 << 30
+MAX_EVENTS = 100_000
+Rows = NDArray[np.void]
+
+
+class Journal:
+    """Rows are kept in chunks, one per save, under the layout of tags that they were recorded with."""
+
+    def __init__(self, store: Store, plant: Plant) -> None:
+        self._store = store
+        names = {role: list(getattr(plant, role)) for role in ("controlled", "manipulated", "disturbances")}
+        period = plant.process.period if plant.process.kind == "dynamic" else None
+        self._layout = json.dumps(names | {"period": period})
+        results, moves = (len(plant.controlled),), (len(plant.manipulated),)
+        shared = [("time", "<f8"), ("number", "<i8"), *((role, "<f4", (len(names[role]),)) for role in names)]
+        shared += [("setpoints", "<f4", results)]
+        self.sample_type = np.dtype([*shared, ("ours", "?")])
+        # `manipulated` is where the actuators stood, `moves` what the law chose, and `mode` an index of MODES.
+        self.step_type = np.dtype(
+            [*shared, ("moves", "<f4", moves), ("expected", "<f4", results), ("mode", "u1")]
+        )
+
+    def append(self, steps: Rows, samples: Rows) -> None:
+        store = self._store
+        store.query("INSERT OR IGNORE INTO layouts (tags) VALUES (?)", self._layout)
+        store.query(
+            "INSERT INTO chunks SELECT NULL, id, ?, ?, ?, ? FROM layouts WHERE tags = ?",
+            *(float(steps["time"].max()), int(steps["number"][-1]), steps.tobytes(), samples.tobytes()),
+            self._layout,
+        )
+        if store.bytes_used() > MAX_BYTES:
+            oldest = (
+                "SELECT id FROM chunks ORDER BY id LIMIT (SELECT (max(id) - min(id)) / 100 + 1 FROM chunks)"
+            )
+            store.query(f"DELETE FROM chunks WHERE id IN ({oldest})")
+
+    def add_events(self, events: Sequence[tuple[float, Event]]) -> None:
+        for time, event in events:
+            self._store.query("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)", time, *astuple(event))
+        self._store.query("DELETE FROM events WHERE id <= (SELECT max(id) FROM events) - ?", MAX_EVENTS)
+
+    def events(self, since: float = 0, limit: int = 1000) -> list[tuple[float, Event]]:
+        """The newest events, oldest first, each with its time in seconds since 1970."""
+        sql = "SELECT time, kind, message, level FROM events WHERE time >= ? ORDER BY id DESC LIMIT ?"
+        return [(time, Event(*rest)) for time, *rest in reversed(self._store.query(sql, since, limit))]
+
+    def last_number(self) -> int:
+        found = self._store.query("SELECT number FROM chunks ORDER BY id DESC LIMIT 1")
+        return int(found[0][0]) if found else 0
+
+    def steps(self, since: float = 0) -> Rows:
+        rows = self._rows("steps", self.step_type, "time >= ?", since)
+        recent: Rows = rows[rows["time"] >= since]
+        return recent
+
+    def samples(self, after: int, limit: int) -> list[Sample]:
+        """The newest samples whose numbers are above `after`."""
+        recent = "number > ? AND id > (SELECT max(id) FROM chunks) - ?"
+        rows = self._rows("samples", self.sample_type, recent, after, limit)
+        rows = rows[rows["number"] > after][-limit:]
+        columns = _columns(rows).values()
+        return [
+            Sample(number, *(column[i] for column in columns), ours=ours)
+            for i, (number, ours) in enumerate(rows[["number", "ours"]].tolist())
+        ]
+
+    def recording(self) -> Recording:
+        """All the samples, as a history to train on."""
+        rows = self._rows("samples", self.sample_type, "1")
+        breaks = np.flatnonzero(np.diff(rows["number"]) != 1) + 1
+        return Recording(starts=(0, *breaks.tolist()), **_columns(rows))
+
+    def _rows(self, column: str, dtype: np.dtype[np.void], condition: str, *values: object) -> Rows:
+        layout = "layout = (SELECT id FROM layouts WHERE tags = ?)"
+        sql = f"SELECT {column} FROM chunks WHERE {layout} AND {condition} ORDER BY id"
+        return np.frombuffer(
+            b"".join(blob for (blob,) in self._store.query(sql, self._layout, *values)), dtype
+        )
+
+
+def _columns(rows: Rows) -> dict[str, Any]:
+    return {
+        role: rows[role].astype(float) for role in ("controlled", "manipulated", "disturbances", "setpoints")
+    }

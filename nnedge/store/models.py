@@ -1,0 +1,115 @@
+"""Every model that was trained, and what each has learnt online since."""
+
+import json
+import time
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from nnedge import archive
+from nnedge.config import Plant
+from nnedge.control.build import build_engine
+from nnedge.control.engine import Engine
+from nnedge.errors import InputError
+from nnedge.records import Path, Training
+from nnedge.store.database import Store
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    id: int
+    time: float
+    source: str  # the histories it was trained on
+    description: str
+    error: dict[str, float]  # on held-out rows, per controlled tag
+    paths: tuple[Path, ...]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    engine: Engine
+    model: StoredModel | None = None  # none if the law needs no model
+    number: int | None = None  # the last sample that its online learning had seen
+
+
+class Models:
+    def __init__(self, store: Store, plant: Plant) -> None:
+        self._store, self._plant = store, plant
+
+    @property
+    def active(self) -> int | None:
+        active: int | None = self._store.setting("model")
+        return active
+
+    def all(self) -> list[StoredModel]:
+        return [_stored(*row) for row in self._store.query("SELECT id, time, summary FROM models")]
+
+    def add(self, engine: Engine, training: Training, source: str) -> int:
+        """Keep a newly trained model, as the active one."""
+        summary = {
+            "source": source,
+            "description": training.model,
+            "error": dict(zip(self._plant.controlled, training.error.tolist(), strict=True)),
+            "paths": [asdict(path) for path in training.paths],
+        }
+        row = time.time(), json.dumps(_shape(self._plant)), json.dumps(summary), archive.pack(engine.state())
+        with self._store.transaction():
+            [(model,)] = self._store.query("INSERT INTO models VALUES (NULL, ?, ?, ?, ?) RETURNING id", *row)
+            self.activate(model)
+        return int(model)
+
+    def activate(self, model: int) -> None:
+        self._store.set("model", model)
+
+    def save_learnt(self, model: int, number: int, state: bytes) -> None:
+        self._store.query("REPLACE INTO checkpoints VALUES (?, ?, ?, ?)", model, time.time(), number, state)
+
+    def load(self, model: int | None = None, as_trained: bool = False) -> Loaded:
+        """An engine that goes on from a model (by default the active one) and from all it has learnt."""
+        store, engine = self._store, build_engine(self._plant)
+        model = self.active if model is None else model
+        if model is None:
+            if engine.ready:
+                return Loaded(engine)
+            raise InputError(f"{store.folder} holds no model yet: run `nnedge train` first")
+        found = store.query(
+            "SELECT time, summary, shape, state FROM models WHERE id = ?", min(model, 1 << 62)
+        )
+        if not found:
+            raise InputError(f"{store.folder} holds no model {model}; `nnedge models` lists those it has")
+        trained, summary, shape, state = found[0]
+        if differences := _differences(json.loads(shape), _shape(self._plant)):
+            if engine.ready:
+                return Loaded(engine)
+            raise InputError(
+                f"model {model} does not match plant.toml: {'; '.join(differences)}. "
+                "Change plant.toml back, or train again."
+            )
+        number = None
+        if not as_trained:
+            learnt = store.query("SELECT number, state FROM checkpoints WHERE model = ?", model)
+            number, state = learnt[0] if learnt else (None, state)
+        engine.restore(archive.unpack(state, f"model {model} in {store.path}"))
+        return Loaded(engine, _stored(model, trained, summary), number)
+
+
+def _stored(model: int, trained: float, summary: str) -> StoredModel:
+    fields = json.loads(summary)
+    return StoredModel(model, trained, **fields | {"paths": tuple(Path(**path) for path in fields["paths"])})
+
+
+def _shape(plant: Plant) -> dict[str, Any]:
+    """What a model depends on, by its name in plant.toml."""
+    return {
+        "process.kind": plant.process.kind,
+        "process.period": plant.process.period if plant.process.kind == "dynamic" else None,
+        "controlled": list(plant.controlled),
+        "manipulated": list(plant.manipulated),
+        "disturbances": list(plant.disturbances),
+        "control.law": plant.control.law,
+        "model.network": plant.model.network,
+        "model.precision": plant.model.precision,
+    }
+
+
+def _differences(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    return [f"{key} was {was!r} and is now {now[key]!r}" for key, was in then.items() if was != now[key]]
