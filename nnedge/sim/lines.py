@@ -70,19 +70,19 @@ class Line(ABC):
         fit = np.linalg.lstsq(inputs, past.controlled, rcond=None)[0]
         of_conditions, of_moves, (bias,) = np.split(fit, [len(self.plant.disturbances), -1])
         low, high = Plant.ranges(self.plant.manipulated.values())
+        reach = self.plant.max_steps
         moves: Array = past.manipulated.mean(axis=0)
         expected: Array | None = None
 
         def law(result: Array | None, conditions: Array, setpoints: Array) -> Array:
-            nonlocal bias, expected, moves
+            nonlocal expected
             if result is not None and expected is not None:
-                bias = bias + EWMA_WEIGHT * (result - expected)
+                bias[:] += EWMA_WEIGHT * (result - expected)
             unmoved = conditions @ of_conditions + bias
             step = np.linalg.lstsq(of_moves.T, setpoints - unmoved - moves @ of_moves, rcond=None)[0]
-            moves = moves + step.clip(-self.plant.max_steps, self.plant.max_steps)
-            moves.clip(low, high, out=moves)
+            moves[:] = np.clip(moves + step.clip(-reach, reach), low, high)
             expected = unmoved + moves @ of_moves
-            return moves
+            return moves.copy()
 
         return law
 
