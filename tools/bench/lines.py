@@ -1,0 +1,89 @@
+"""Invented part-by-part lines for scoring. The controller was developed on TUNED, and never on HELD_OUT."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy import exp, sqrt, tanh
+
+from nnedge.records import Array
+from nnedge.sim.lines import Coater, Line, Rebar, line_plant
+
+Span = tuple[float, float]
+
+
+def make_line(
+    function: Callable[[Array, Array], Any],
+    results: Sequence[Span],
+    moves: Sequence[Span],
+    conditions: Sequence[Span],
+    tolerance: float = 1.0,
+    noise: float = 0.4,
+) -> type[Line]:
+    """A line whose tags y0…, u0… and x0… lie in the given spans, and whose ranges reach well past them."""
+    spans = {
+        f"{letter}{index}": span
+        for letter, group in (("y", results), ("u", moves), ("x", conditions))
+        for index, span in enumerate(group)
+    }
+    tags: dict[str, dict[str, Any]] = {"y": {}, "u": {}, "x": {}}
+    for name, (low, high) in spans.items():
+        width, middle = (high - low) or 1.0, (low + high) / 2
+        tags[name[0]][name] = {
+            "y": {"range": (low - 5 * width, high + 5 * width), "setpoint": middle, "tolerance": tolerance},
+            "u": {"range": (low - min(abs(low), width) / 2, high + width / 2), "safe": middle},
+            "x": {"range": (low - width, high + width)},
+        }[name[0]]
+    plant = line_plant(controlled=tags["y"], manipulated=tags["u"], disturbances=tags["x"])
+
+    def result(_: Line, x: Array, u: Array) -> Array:
+        return np.atleast_1d(np.array(function(x, u), dtype=float))
+
+    return type("Invented", (Line,), {"plant": plant, "used": spans, "noise": noise, "result": result})
+
+
+class NoisyRebar(Rebar):
+    noise = 2.0
+
+
+class CurvedRebar(Rebar):
+    """More water cools ever less, and a thin bar cools faster."""
+
+    noise = 0.5
+
+    def result(self, conditions: Array, moves: Array) -> Array:
+        return super().result(conditions, 200 * (moves / 200) ** 0.7 * (22 / conditions[2]) ** 0.15)
+
+
+def _wide(x: Array, u: Array) -> Array:
+    random = np.random.default_rng(0)
+    mixing, loads = np.eye(4) + 0.2 * random.standard_normal((4, 4)), random.standard_normal((4, 20))
+    return np.array(mixing @ (200 * sqrt(u / 50) * (1 + 0.03 * x[:4]) - 200) + 3 * loads @ x)
+
+
+TUNED: dict[str, type[Line]] = {
+    "rebar": Rebar,
+    "rebar-noisy": NoisyRebar,
+    "curved": CurvedRebar,
+    "coater 2×2": Coater,
+    "etch": make_line(
+        lambda x, u: 9 * u[0] * exp(2500 * (1 / 330 - 1 / x[0])) * x[1] ** 0.4 / (1 + 0.3 * x[2]),
+        [(300, 500)],
+        [(25, 90)],
+        [(322, 338), (0.8, 1.2), (0.3, 0.7)],
+    ),
+    "moulding": make_line(
+        lambda x, u: 300 * tanh(u[0] / (90 + x[0])) + 15 * np.sin(x[1]) + 0.002 * x[2] * u[0],
+        [(130, 250)],
+        [(40, 160)],
+        [(0, 40), (0, 3), (80, 120)],
+    ),
+    "two valves": make_line(
+        lambda x, u: 20 * sqrt(u[0]) + 1.5 * u[1] * x[0] - 4 * x[1],
+        [(110, 230)],
+        [(20, 80), (20, 80)],
+        [(0.8, 1.2), (5, 15)],
+    ),
+    "no conditions": make_line(lambda x, u: 400 * u[0] / (50 + u[0]), [(120, 260)], [(20, 100)], []),
+    "wide 4×4": make_line(_wide, [(-70, 70)] * 4, [(25, 80)] * 4, [(-1, 1)] * 20, noise=0.3),
+}
