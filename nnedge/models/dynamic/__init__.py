@@ -1,0 +1,6 @@
+"""Models of processes that have memory."""
+
+from nnedge.models.dynamic.identify import identify
+from nnedge.models.dynamic.model import ProcessModel
+
+__all__ = ["ProcessModel", "identify"]
