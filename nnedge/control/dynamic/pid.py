@@ -30,10 +30,10 @@ class Pid:
         slope = (reading - smooth) / (1 + self._rate / DERIVATIVE_FILTER)
         self._smooth = smooth + slope
         direct = self._gain * (self._weight * setpoint - reading - self._rate * slope) + feed
-        if fresh or not in_charge:
+        if fresh:
             self._bias = applied - direct
-        else:  # whatever a limit cut off the last move drains from the integral
-            self._bias += (applied - self._direct - self._bias) / max(self._reset, 1)
+        else:  # what a limit cut off the last move drains from the integral; what others did goes at once
+            self._bias += (applied - self._direct - self._bias) / (max(self._reset, 1) if in_charge else 1)
         self._bias += self._gain * (setpoint - reading) / self._reset
         self._direct = direct
         return direct + self._bias
