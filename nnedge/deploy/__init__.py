@@ -1,0 +1,1 @@
+"""Putting a controller to work elsewhere: on a board, as an exported model, or as a service."""

@@ -1,0 +1,5 @@
+"""board://, the firmware in firmware_bridge/. docs/boards.md gives its registers and its image."""
+
+from nnedge.io.board.port import BoardPort
+
+__all__ = ["BoardPort"]

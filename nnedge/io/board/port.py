@@ -1,0 +1,73 @@
+"""A board as a `Port`: pin addresses, and raw values in percent of full scale."""
+
+from collections.abc import Mapping, Sequence
+from math import nan
+from typing import Any
+
+import numpy as np
+
+from nnedge.config import Plant
+from nnedge.io.board.image import PREFIX, settings_of
+from nnedge.io.board.registers import ACTIVE_IMAGE, CHANNELS, STATE, Registers, State
+from nnedge.io.board.wiring import NO_READING, Kind, channels_of
+from nnedge.io.drivers import make_port
+from nnedge.io.port import PortError
+
+
+class BoardPort:
+    """The board latches a trip, however brief, and the host latches it for good.
+
+    So the reading that tripped is handed to the host once. Only after that does a write release the board.
+    """
+
+    def __init__(self, plant: Plant) -> None:
+        self._channels = channels_of(plant)
+        self._settings = settings_of(plant)
+        self._standalone = plant.board.standalone
+        self._index = {channel.address: n for n, channel in enumerate(self._channels)}
+        assert plant.io
+        self._registers = Registers(make_port(plant.io, {}))
+        self._trip_told = False
+
+    def open(self) -> None:
+        self._registers.modbus.open()
+        size = self._registers.facts().image_size
+        first, length = ACTIVE_IMAGE + PREFIX.size // 2, len(self._settings)
+        if size < PREFIX.size + length or self._registers.read_bytes(first, length) != self._settings:
+            self.close()
+            held = "other pins, limits or times than plant.toml" if size else "no image yet"
+            raise PortError(f"the board holds {held}: run `nnedge flash`")
+
+    def read(self, addresses: Sequence[str]) -> list[float]:
+        wanted = [self._index[address] for address in addresses]
+        status = self._registers.status(len(self._channels))
+        if status.state != State.TRIPPED:
+            self._trip_told = False
+        elif not self._trip_told and status.tripped_channel in wanted:
+            self._trip_told = True
+            status.values[status.tripped_channel] = status.tripped_reading
+        return [self._raw(n, status.values[n]) for n in wanted]
+
+    def _raw(self, n: int, counts: int) -> float:
+        channel = self._channels[n]
+        return nan if counts == NO_READING and channel.kind is not Kind.COUNTER else counts / channel.per_raw
+
+    def write(self, values: Mapping[str, float]) -> None:
+        if self._standalone:
+            raise PortError("the board controls by itself (board.standalone), so nnedge can only watch it")
+        if self._trip_told:
+            self._registers.write(STATE, [State.WAITING])
+            self._trip_told = False
+        counts = {self._index[address]: value for address, value in values.items()}
+        self._registers.modbus.write(
+            {
+                f"holding:{CHANNELS + n}:uint16": round(raw * self._channels[n].per_raw)
+                for n, raw in counts.items()
+            }
+        )
+
+    def number_type(self, address: str) -> np.dtype[Any]:
+        return np.dtype(np.uint16 if self._channels[self._index[address]].per_raw == 1 else np.float64)
+
+    def close(self) -> None:
+        self._registers.modbus.close()

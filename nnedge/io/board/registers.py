@@ -1,0 +1,70 @@
+"""A board's register map, over the Modbus RTU driver."""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from nnedge.io.port import Port, PortError
+
+SIGNATURE = 0x4E45
+IMAGE_SIZE, STATE, CHANNELS = 10, 11, 16
+ACTIVE_IMAGE, STAGED_IMAGE = 0x4000, 0x8000
+
+
+class State(IntEnum):
+    EMPTY = 0
+    WAITING = 1
+    DRIVEN = 2
+    LATE = 3
+    TRIPPED = 4
+
+
+@dataclass(frozen=True)
+class Facts:
+    format: int  # the newest that the firmware reads
+    slot_size: int
+    widest_layer: int  # 0 if it cannot run a model
+    digital_pins: int  # bit n is set if pin n can serve
+    analog_pins: int
+    pwm_pins: int
+    image_size: int
+
+
+@dataclass(frozen=True)
+class Status:
+    state: int
+    tripped_channel: int
+    tripped_reading: int
+    steps: int
+    weight_switches: int
+    values: list[int]
+
+
+class Registers:
+    def __init__(self, modbus: Port) -> None:
+        self.modbus = modbus
+
+    def read(self, first: int, count: int) -> list[int]:
+        return [
+            int(value) for value in self.modbus.read([f"holding:{first + n}:uint16" for n in range(count)])
+        ]
+
+    def write(self, first: int, values: Sequence[int]) -> None:
+        self.modbus.write({f"holding:{first + n}:uint16": value for n, value in enumerate(values)})
+
+    def read_bytes(self, first: int, size: int) -> bytes:
+        return struct.pack(f">{size // 2}H", *self.read(first, size // 2))
+
+    def write_bytes(self, first: int, data: bytes) -> None:
+        self.write(first, struct.unpack(f">{len(data) // 2}H", data))
+
+    def facts(self) -> Facts:
+        signature, *facts = struct.unpack(">4H3IH", self.read_bytes(0, 2 * STATE))
+        if signature != SIGNATURE:
+            raise PortError("the device speaks Modbus, but is not a board with nnedge's firmware")
+        return Facts(*facts)
+
+    def status(self, channels: int = 0) -> Status:
+        state, channel, reading, steps, switches, *values = self.read(STATE, CHANNELS - STATE + channels)
+        return Status(state, channel, reading, steps, switches, values)
