@@ -58,6 +58,31 @@ class Situation:
 
 
 @dataclass(frozen=True, slots=True)
+class Reading:
+    """One scan of the plant, scaled but not yet checked."""
+
+    controlled: Array
+    manipulated: Array  # the readback, or else the written address
+    disturbances: Array
+    setpoints: Array  # NaN where the PLC gives none
+    advance: int | None = None  # how far the trigger moved since the last scan; none without a trigger
+    unanswered: bool = False  # `ack` differs from the trigger
+    result_age: int = 1  # how many parts ago the part was that the results belong to
+    enabled: bool = True
+    alive: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Orders:
+    """What to write after one scan."""
+
+    moves: Array | None = None  # NaN leaves an actuator alone
+    window: tuple[Array, Array] | None = None  # what rounding must stay within, if narrower than `range`
+    ack: bool = False
+    heartbeat: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Event:
     kind: str  # a stable name, such as "weight-switch"
     message: str  # plain words, for an operator

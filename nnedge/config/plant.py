@@ -63,7 +63,10 @@ class Plant(Section):
         return _changed(present, asked, {name: tag.range for name, tag in self.manipulated.items()}, "move")
 
     @model_validator(mode="after")
-    def _law_suits_process(self) -> Self:
+    def _settings_go_together(self) -> Self:
+        for key in ("ack", "result_part"):
+            if self.io and getattr(self.io, key) and not self.io.trigger:
+                raise ValueError(f"io.{key}: it counts parts, so it needs io.trigger too")
         law, model = self.control.law, self.model
         if self.process.kind == "static":
             if law in ("pid", "neuron"):

@@ -34,12 +34,12 @@ class Journal:
             [*shared, ("moves", "<f4", moves), ("expected", "<f4", results), ("mode", "u1")]
         )
 
-    def append(self, steps: Rows, samples: Rows) -> None:
-        store = self._store
+    def append(self, steps: bytes, samples: bytes) -> None:
+        store, rows = self._store, np.frombuffer(steps, self.step_type)
         store.query("INSERT OR IGNORE INTO layouts (tags) VALUES (?)", self._layout)
         store.query(
             "INSERT INTO chunks SELECT NULL, id, ?, ?, ?, ? FROM layouts WHERE tags = ?",
-            *(float(steps["time"].max()), int(steps["number"][-1]), steps.tobytes(), samples.tobytes()),
+            *(float(rows["time"].max()), int(rows["number"][-1]), steps, samples),
             self._layout,
         )
         if store.bytes_used() > MAX_BYTES:

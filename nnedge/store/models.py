@@ -30,6 +30,10 @@ class Loaded:
     model: StoredModel | None = None  # none if the law needs no model
     number: int | None = None  # the last sample that its online learning had seen
 
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return self.model.paths if self.model else ()
+
 
 class Models:
     def __init__(self, store: Store, plant: Plant) -> None:
@@ -57,8 +61,10 @@ class Models:
             self.activate(model)
         return int(model)
 
-    def activate(self, model: int) -> None:
+    def activate(self, model: int, as_trained: bool = False) -> None:
         self._store.set("model", model)
+        if as_trained:
+            self._store.query("DELETE FROM checkpoints WHERE model = ?", model)
 
     def save_learnt(self, model: int, number: int, state: bytes) -> None:
         self._store.query("REPLACE INTO checkpoints VALUES (?, ?, ?, ?)", model, time.time(), number, state)

@@ -1,0 +1,79 @@
+"""Training from the command line, and what it prints."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from nnedge.cli.terminal import console, progress_bar, table
+from nnedge.config import Plant
+from nnedge.control.build import build_engine
+from nnedge.errors import InputError
+from nnedge.history.read import History, read_history
+from nnedge.records import Training
+from nnedge.store import Journal, Models, Store
+
+
+def train(plant: Plant, files: Sequence[Path], folder: Path, as_json: bool) -> None:
+    """With no files, train on the folder's own samples."""
+    history = read_history(plant, files) if files else _recorded(plant, folder)
+    engine = build_engine(plant)
+    with progress_bar("Training") as progress:
+        training = engine.fit(history.recording, progress)
+    with Store(folder) as store:
+        model = Models(store, plant).add(
+            engine, training, ", ".join(file.name for file in files) or "recorded"
+        )
+    if as_json:
+        result = {
+            "model": model,
+            "description": training.model,
+            "rows": len(history.recording),
+            "held_out_rows": len(training.held_out),
+            "error": dict(zip(plant.controlled, training.error.tolist(), strict=True)),
+            "linear_error": dict(zip(plant.controlled, training.linear_error.tolist(), strict=True)),
+            "paths": [asdict(path) for path in training.paths],
+            "notes": training.notes,
+        }
+        print(json.dumps(result, indent=2))
+        return
+    console.print(history.summary())
+    print_fit(plant, training)
+    _print_paths(plant, training)
+    for note in training.notes:
+        console.print(f"Note: {note}")
+    console.print(f"Model {model} is stored in {folder}, and is now the active one.")
+
+
+def print_fit(plant: Plant, training: Training) -> None:
+    console.print(f"Model: {training.model}")
+    for (name, tag), error, linear in zip(
+        plant.controlled.items(), training.error, training.linear_error, strict=True
+    ):
+        unit = f" {tag.unit}".rstrip()
+        held_out = f"RMS error on {len(training.held_out):,} held-out rows"
+        console.print(f"{name}: {held_out} {error:.3g}{unit} (a linear model: {linear:.3g}{unit})")
+
+
+def _print_paths(plant: Plant, training: Training) -> None:
+    units = {name: tag.unit or name for name, tag in plant.tags.items()}
+    rows = []
+    for path in training.paths:
+        gain = f"{path.gain:+.4g} {units[path.target]} per {units[path.source]}"
+        times = [
+            "-" if seconds is None else f"{seconds:.3g} s" for seconds in (path.time_constant, path.dead_time)
+        ]
+        rows.append(
+            [f"{path.source} → {path.target}", gain + (", per second" if path.integrating else ""), *times]
+        )
+    shown = 4 if plant.process.kind == "dynamic" else 2
+    headings = ("Path", "Gain", "Time constant", "Dead time")
+    console.print("", table(headings[:shown], [row[:shown] for row in rows]), "")
+
+
+def _recorded(plant: Plant, folder: Path) -> History:
+    with Store(folder) as store:
+        recording = Journal(store, plant).recording()
+    if not len(recording):
+        raise InputError(f"{folder} holds no samples of these tags yet; `nnedge run` records them")
+    return History(recording)

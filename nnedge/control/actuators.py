@@ -1,0 +1,90 @@
+"""Where the actuators stand, what they were told, and whether they follow."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nnedge.config import Plant
+from nnedge.control.cycle import Limits
+from nnedge.records import Array, Orders
+
+OVERTRAVEL = 0.02  # of the range: a readback this far past an end is at that end
+FOLLOWING = 0.05  # of the range: the largest gap between command and position that is healthy
+PROGRESS = 0.01  # of the range: moving this far toward the command shows that it is only slow
+TRIM_RATE = 0.1  # per step
+
+
+class Actuators:
+    def __init__(self, plant: Plant, limits: Limits) -> None:
+        tags = plant.manipulated.values()
+        self._names, self._limits, self._guards = list(plant.manipulated), limits, plant.guards
+        self._span = limits.high - limits.low
+        self._measured = np.array([tag.readback is not None for tag in tags])
+        self._deadband = np.array([tag.deadband or 0 for tag in tags])
+        # A register that does not keep what was written never gets further than one step from it.
+        self._allowed = np.minimum(
+            FOLLOWING * self._span, np.where(self._measured, np.inf, limits.max_step / 2)
+        )
+        self.position = self._base = np.full(len(tags), np.nan)  # NaN where the reading is bad
+        self.release()
+
+    def release(self) -> None:
+        """Someone else has the actuators, or may have had them."""
+        self._command = self._wish = self._anchor = np.full(len(self._names), np.nan)
+        self._trim, self._owed, self._stuck_steps, self._since = np.zeros((4, len(self._names)))
+
+    def locate(self, read: Array) -> None:
+        limits = self._limits
+        within = np.minimum(np.maximum(read, limits.low), limits.high)
+        self.position = np.where(abs(read - within) <= OVERTRAVEL * self._span, within, np.nan)
+        # Steps count from our own command while a valve is still on its way there.
+        self._base = np.where(self._measured & ~np.isnan(self._command), self._command, self.position)
+        if self.lost.any():  # a register that a restart has wiped starts again from the safe value
+            restart = np.where(np.isnan(limits.safe), within, limits.safe)
+            self._base = np.where(self.lost & ~self._measured, restart, self._base)
+
+    @property
+    def lost(self) -> NDArray[np.bool_]:
+        return np.isnan(self.position)
+
+    def problems(self) -> list[str]:
+        """Positions that a move needs, and that cannot be read."""
+        needed = self._measured | np.isfinite(self._limits.max_step) | np.isnan(self._base)
+        return [f"{self._names[i]} has no valid position" for i in np.flatnonzero(self.lost & needed)]
+
+    @property
+    def present(self) -> Array:
+        """The move that stands, as the law should see it: with what the deadband and rounding withheld."""
+        return np.clip(self._base + self._owed + self._trim, self._limits.low, self._limits.high)
+
+    def orders(self, moves: Array) -> Orders:
+        limits = self._limits
+        self._wish = wish = limits.apply(moves - self._trim, self._base)
+        at_end = (wish == limits.low) | (wish == limits.high)
+        needless = (abs(wish - self._base) < self._deadband) & ((wish == self._base) | ~at_end)
+        # Until we have written once, the register may hold an old request.
+        needless &= ~np.isnan(self._command) & ~self.lost
+        return Orders(np.where(needless, np.nan, wish), limits.window(self._base), ack=True, heartbeat=True)
+
+    def wrote(self, written: Array) -> None:
+        stands = np.where(np.isnan(written), self._base, written)
+        self._command = stands
+        self._owed = np.nan_to_num(self._wish - stands)
+
+    def follow(self, now: float) -> str | None:
+        """Once per step. Trims out a small, steady miss, and reports an actuator that does not follow."""
+        gap = self._command - self.position
+        close = abs(gap) <= self._allowed
+        self._trim = self._trim - TRIM_RATE * np.where(close & self._measured, gap + self._trim, 0)
+        nearing = (self.position - self._anchor) * np.sign(gap) > PROGRESS * self._span
+        stuck = (abs(gap) > self._allowed) & ~nearing & ~np.isnan(self._anchor)
+        self._anchor = np.where(stuck, self._anchor, self.position)
+        self._since = np.where(stuck, self._since, now)
+        self._stuck_steps = np.where(stuck, self._stuck_steps + 1, 0)
+        late = (self._stuck_steps >= self._guards.bad_steps) & (
+            now - self._since >= self._guards.actuator_time
+        )
+        for i in np.flatnonzero(late):
+            return (
+                f"{self._names[i]} does not follow: told {self._command[i]:g}, it is at {self.position[i]:g}"
+            )
+        return None

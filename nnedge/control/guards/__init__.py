@@ -1,0 +1,1 @@
+"""Guards: each watches one kind of fault, and says in plain words what it sees."""

@@ -1,0 +1,73 @@
+"""A process that does not respond to its actuators, or responds the wrong way."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nnedge.config import Plant
+from nnedge.records import Path, Sample
+
+OFF = 0.01  # an error counts from this share of the actuators' full effect
+PUSHED = 0.1  # and so does a push
+DEAD = 0.03  # a response below this share of the expected one is none
+SETTLING = 3  # time constants
+
+
+class Response:
+    """Judges by the gains found in training, which online learning cannot talk round."""
+
+    def __init__(self, plant: Plant, paths: Sequence[Path]) -> None:
+        self._names = list(plant.controlled)
+        self._static = plant.process.kind == "static"
+        self._ranges = plant.ranges(plant.manipulated.values())
+        inputs = [*plant.manipulated, *plant.disturbances]
+        period, least = plant.process.period, plant.guards.bad_steps
+        slowest = max([(p.dead_time or 0) + SETTLING * (p.time_constant or 0) for p in paths], default=0)
+        self._patience = least + slowest / period
+        gains = np.zeros((len(self._names), len(inputs)))
+        for path in paths if plant.guards.response else ():
+            gain = path.gain * (self._patience * period if path.integrating else 1)
+            gains[self._names.index(path.target), inputs.index(path.source)] = gain
+        self._by_move, self._by_load = np.hsplit(gains, [len(plant.manipulated)])
+        self._effect = abs(self._by_move) @ (self._ranges[1] - self._ranges[0])
+        tolerances = np.array([tag.tolerance or 0 for tag in plant.controlled.values()])
+        self._band = np.where(self._effect > 0, np.maximum(3 * tolerances, OFF * self._effect), np.inf)
+        self._start: Sample | None = None
+        self._failing = np.zeros(len(self._names))
+
+    @property
+    def doubtful(self) -> bool:
+        """The process is far off its setpoint, and it is not yet known why."""
+        return self._start is not None
+
+    def forget(self) -> None:
+        self._start = None
+
+    def check(self, sample: Sample) -> str | None:
+        off = abs(sample.controlled - sample.setpoints) > self._band
+        if self._start is None or not off.any():
+            self._start = sample if off.any() else None
+            self._failing[:] = 0
+            return None
+        start = self._start
+        push = self._by_move @ (sample.manipulated - start.manipulated)
+        load = self._by_load @ (sample.disturbances - start.disturbances)
+        seen = sample.controlled - start.controlled
+        pushed = off & (abs(push) > PUSHED * self._effect)
+        dead = abs(seen) < DEAD * np.minimum(abs(push), abs(push + load))
+        # With several loops, one may be sacrificed to another: only a push toward the setpoint is judged.
+        wrong = ((seen - load) * push < 0) & ((sample.setpoints - start.controlled - load) * push > 0)
+        failing = pushed & (dead | wrong)
+        if pushed.any() and not failing.any():
+            self._start = sample  # it does respond
+        # A load that keeps growing looks the same on a dynamic process, until the actuator runs out.
+        margin = OFF * (self._ranges[1] - self._ranges[0])
+        exhausted = self._static or bool((abs(self._ranges - sample.manipulated) <= margin).any())
+        self._failing = np.where(failing & exhausted, self._failing + 1, 0)
+        worst = int(self._failing.argmax())
+        if self._failing[worst] < self._patience:
+            return None
+        how = "does not respond" if dead[worst] else "responds the wrong way"
+        return (
+            f"{self._names[worst]} {how}: it changed by {seen[worst]:+.3g}, not {(push + load)[worst]:+.3g}"
+        )

@@ -1,0 +1,226 @@
+"""From one scan's reading to what is written: guards, then the law, then the mode. It is told the time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnedge.config import Plant
+from nnedge.control.actuators import Actuators
+from nnedge.control.alarms import Alarms
+from nnedge.control.cycle import LINGER, Cycle
+from nnedge.control.engine import Engine
+from nnedge.control.guards.response import Response
+from nnedge.control.guards.sensors import Pulse, Sensor, screen, trip_of
+from nnedge.control.modes import DRIVING, Mode, Request, mode_of
+from nnedge.control.move_timing import MoveTiming
+from nnedge.records import Array, Decision, Event, Orders, Path, Reading, Sample, Situation
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One control step, for the record."""
+
+    situation: Situation
+    position: Array
+    decision: Decision
+    sample: Sample | None
+    mode: Mode
+
+
+class Supervisor:
+    def __init__(self, plant: Plant, engine: Engine, paths: Sequence[Path], request: Request) -> None:
+        self.plant = plant
+        self.request = request
+        self.number = 0
+        self.setpoints = plant.setpoints
+        self.manual_moves = np.full(len(plant.manipulated), np.nan)  # NaN keeps an actuator where it is
+        self.trip: str | None = None
+        self.misled = False  # the trip shows that recent samples were not to be believed
+        self.enabled = True
+        self.owes_safe = request != "shadow"
+        self.step: Step | None = None
+        self.alarms = Alarms()
+        self.cycle = Cycle(plant, engine, self.alarms)
+        self.response = Response(plant, paths)
+        self._actuators = Actuators(plant, self.cycle.limits)
+        self._sensors = [Sensor(plant, name) for name in plant.controlled]
+        self._pulse = Pulse(plant.guards.stale_after)
+        self._timing = MoveTiming()
+        self._static = plant.process.kind == "static"
+        self._zero_results = np.array([tag.offset for tag in plant.controlled.values()])
+        self._zero_conditions = np.array([tag.offset for tag in plant.disturbances.values()])
+        self._bad_steps = 0
+        self._last_part: int | None = None  # whose result came last; none on a line that has just started
+        self._due = self._model_failing = self._just_reset = self._drove = False
+
+    @property
+    def mode(self) -> Mode:
+        blind = self._bad_steps >= self.plant.guards.bad_steps
+        return mode_of(self.request, self.trip is not None, blind, self._model_failing)
+
+    @property
+    def driving(self) -> bool:
+        return self.enabled and self.mode in DRIVING
+
+    def use(self, engine: Engine, paths: Sequence[Path]) -> None:
+        self.cycle.engine, self.response = engine, Response(self.plant, paths)
+
+    def reset(self) -> None:
+        self.trip, self._just_reset = None, self._static
+
+    def scan(self, now: float, periods: int, reading: Reading) -> Orders:
+        """`periods` have passed since the last scan. After writing the orders, call `wrote` or `lost`."""
+        before, self.enabled = self._actuators.position, reading.enabled
+        self._actuators.locate(reading.manipulated)
+        self._follow_setpoints(reading.setpoints)
+        advance = periods if reading.advance is None else reading.advance
+        self.number += advance
+        stale = self._pulse.stale(now, reading.alive)
+        waiting = self.step is None and reading.unanswered and self.request != "shadow"
+        if reading.advance:
+            skipped = (
+                f"The trigger jumped by {advance}; what cannot be paired with its part is not learnt from"
+            )
+            self.alarms.update("skipped-count", skipped if advance > 1 else None, linger=LINGER)
+        if stale:
+            self._note_bad(["the PLC's program has stopped"], periods)
+            self.cycle.forget()
+        elif self._static and advance > 1 and self._wiped(reading):
+            self._last_part = None
+        elif advance or waiting:
+            self._control(now, reading, before)
+        elif not self._static:
+            self._check_trips(screen(self.plant.controlled, reading.controlled, []), reading)
+        if reading.unanswered and not self._due and self.driving and self.step:
+            self._due = True  # the PLC still waits for moves that were chosen while they could not be written
+            self.cycle.forget()
+        if waiting:
+            self.cycle.forget()
+        self.alarms.update("not-enabled", None if self.enabled else "The PLC withholds permission to control")
+        self.alarms.update("trip", self.trip and f"Tripped: {self.trip}", "alarm")
+        return self._orders(reading, stale)
+
+    def wrote(self, orders: Orders, written: Array) -> None:
+        if orders.moves is None:
+            return
+        if self.driving:
+            self._actuators.wrote(written)
+            self._due, self._drove = False, True
+        else:
+            self.owes_safe = False
+            self.alarms.tell(Event("safe-values", "The actuators were left at their safe values", "warning"))
+
+    def lost(self) -> None:
+        """The link failed, so nothing is known of what the PLC holds or has done."""
+        self.owes_safe |= self.mode == "fault"
+        self._actuators.release()
+        self.cycle.forget()
+
+    def discard(self) -> None:
+        """The orders came too late to be written, so the moves stay as they were."""
+        self._due = False
+
+    def let_go(self) -> Orders:
+        """The last orders before the loop ends."""
+        self.request = "shadow"
+        return Orders(self.cycle.limits.safe)
+
+    def _orders(self, reading: Reading, stale: bool) -> Orders:
+        if self.driving:
+            self.owes_safe = True
+            if stale or not (self._due and self.step):
+                return Orders(heartbeat=not stale)
+            moves = self.step.decision.moves
+            if self.mode == "manual":
+                moves = np.where(np.isnan(self.manual_moves), self._actuators.present, self.manual_moves)
+            return self._actuators.orders(moves)
+        self._due = self._drove = False
+        self._actuators.release()
+        self.response.forget()
+        if not self.enabled:
+            self.owes_safe &= self.mode != "shadow"
+            return Orders(heartbeat=self.mode in DRIVING and not stale)
+        answer = self.mode == "fault" and reading.unanswered
+        return Orders(self.cycle.limits.safe if self.owes_safe else None, ack=answer)
+
+    def _control(self, now: float, reading: Reading, position_before: Array) -> None:
+        cycle, actuators, last = self.cycle, self._actuators, self.step
+        problems = actuators.problems()
+        part = self._result_part(reading)
+        controlled = np.full(len(self._sensors), np.nan)
+        if part is not None:
+            controlled = screen(self.plant.controlled, reading.controlled, problems)
+        disturbances = screen(self.plant.disturbances, reading.disturbances, problems)
+        self._check_trips(controlled, reading)
+        for i in np.flatnonzero(~np.isnan(controlled)):
+            if problem := self._sensors[i].check(controlled[i], actuators.position):
+                problems.append(problem)
+                controlled[i] = np.nan
+        self._note_bad(problems, 1)
+        if self.driving and self._drove:
+            self.trip = actuators.follow(now)
+
+        applied, ours = actuators.position, self._drove and self.mode != "manual"
+        if self._static and not self._drove and last and reading.result_age == 1:
+            conditions = last.situation.disturbances
+            applied = self._timing.move_made(cycle.engine, conditions, controlled, applied, position_before)
+        sample = None
+        if self.mode != "fault" and not any(sensor.stuck for sensor in self._sensors):
+            sample = cycle.finish(self.number, applied, ours, controlled, part)
+        if sample and ours and (failure := self.response.check(sample)):
+            self.trip, self.misled = failure, True
+
+        situation = Situation(self.number, controlled, disturbances, actuators.present, self.setpoints)
+        hold = bool(problems) or self.mode == "fault"
+        decision = cycle.decide(situation, hold)
+        if not hold:
+            self._model_failing = decision.fallback
+        if self.mode == "fault" or (problems and not self._static):
+            cycle.forget()
+        self.step, self._due = Step(situation, actuators.position, decision, sample, self.mode), True
+
+    def _result_part(self, reading: Reading) -> int | None:
+        """The row that the controlled readings belong to, if they are news."""
+        part, last = self.number - reading.result_age, self._last_part
+        self._last_part = part
+        if not self._static:
+            return part
+        unset = np.isnan(reading.controlled).all() or np.array_equal(reading.controlled, self._zero_results)
+        return None if part == last or (last is None and unset) else part
+
+    def _wiped(self, reading: Reading) -> bool:
+        """A restart has zeroed the registers, and with them the trigger: that is no part."""
+        return np.array_equal(reading.controlled, self._zero_results) and np.array_equal(
+            reading.disturbances, self._zero_conditions
+        )
+
+    def _check_trips(self, controlled: Array, reading: Reading) -> None:
+        plant = self.plant
+        # The first result after a reset was made at the safe values, and would trip again.
+        beyond = None if self._just_reset else trip_of(plant.controlled, controlled)
+        beyond = beyond or trip_of(plant.disturbances, screen(plant.disturbances, reading.disturbances, []))
+        self._just_reset = False
+        if self.request != "shadow" and self.enabled:
+            self.trip = self.trip or beyond
+        self.alarms.update("trip-limit", None if self.trip else beyond, "alarm")
+
+    def _note_bad(self, problems: list[str], steps: int) -> None:
+        self._bad_steps = self._bad_steps + steps if problems else 0
+        held = f"Bad reading, so the move is held: {'; '.join(problems)}" if problems else None
+        self.alarms.update("bad-reading", held)
+        blind = self._bad_steps >= self.plant.guards.bad_steps
+        self.alarms.update("blind", "Too many bad steps in a row; control waits" if blind else None, "alarm")
+
+    def _follow_setpoints(self, read: Array) -> None:
+        refused = None
+        for i, (name, tag) in enumerate(self.plant.controlled.items()):
+            if tag.setpoint_address and read[i] != self.setpoints[i]:
+                low, high = tag.setpoint_limits
+                if low <= read[i] <= high:
+                    self.setpoints = self.plant.with_setpoints(self.setpoints, {name: read[i]})
+                else:
+                    refused = (
+                        f"The PLC's setpoint of {name}, {read[i]:g}, is outside {low:g} to {high:g}; ignored"
+                    )
+        self.alarms.update("bad-setpoint", refused)

@@ -1,0 +1,201 @@
+"""The running controller: the scan thread, which alone owns the port and the mode, and its helpers."""
+
+import gc
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from nnedge.config import Plant
+from nnedge.control.cycle import LINGER
+from nnedge.control.engine import Engine
+from nnedge.control.modes import Request
+from nnedge.control.supervisor import Step, Supervisor
+from nnedge.errors import Failure, InputError
+from nnedge.io.link import Link, io_of
+from nnedge.io.port import PortError
+from nnedge.records import Event, Reading
+from nnedge.runtime import host
+from nnedge.runtime.learner import Learner
+from nnedge.runtime.resume import resume
+from nnedge.runtime.timer import LONGEST_WAIT, Timer
+from nnedge.runtime.writer import Writer
+from nnedge.store import Loaded, Models, Store
+
+Item = TypeVar("Item")
+RETRY = 0.2  # seconds between attempts to reach the plant
+RECENT = 1000  # steps and events kept in memory, for the terminal and the page
+LAST_WRITE_ATTEMPTS = 3
+
+
+def require_heartbeat(plant: Plant) -> None:
+    io = io_of(plant)
+    if io.heartbeat is None and not io.url.startswith(("board:", "serial:")):
+        raise InputError(
+            "io.heartbeat: needed before nnedge may move anything, so that the PLC can take over; "
+            'add one, such as "holding:21:uint16", or write heartbeat = "none" to go without'
+        )
+
+
+@contextmanager
+def open_loop(plant: Plant, folder: Path, request: Request, engine: Engine | None = None) -> Iterator["Loop"]:
+    """A loop on the folder's active model, or on `engine`, that is ready to run."""
+    if request != "shadow":
+        require_heartbeat(plant)
+    link = Link(plant)
+    with host.sole_owner(folder), Store(folder) as store:
+        yield Loop(plant, store, link, request, Loaded(engine) if engine else Models(store, plant).load())
+
+
+class Loop:
+    def __init__(self, plant: Plant, store: Store, link: Link, request: Request, loaded: Loaded) -> None:
+        self.plant, self.folder = plant, store.folder
+        self.supervisor = Supervisor(plant, loaded.engine, loaded.paths, request)
+        self.timer = Timer(plant.process.period)
+        self.writer = Writer(store, plant)
+        self.learner = Learner(loaded, self.supervisor, Models(store, plant), self.writer, self._swap_later)
+        self.learner.enabled = resume(store, self.supervisor, loaded)
+        self.reading: tuple[float, Reading] | None = None  # with its monotonic time
+        # Each entry has a serial number and its time on the wall clock, which control never uses.
+        self.steps: deque[tuple[int, float, Step]] = deque(maxlen=RECENT)
+        self.events: deque[tuple[int, float, Event]] = deque(maxlen=RECENT)
+        self.stopped = threading.Event()
+        self._link = link
+        self._deadline = max(3 * plant.process.period, io_of(plant).timeout)
+        self._trip, self._mode = self.supervisor.trip, self.supervisor.mode
+        self._retry_at: float | None = None
+        self._stopping = False
+        self._error: BaseException | None = None
+
+    def run(self) -> None:
+        """Scan in this thread until `stop`. However it ends, the safe values go out first."""
+        helpers = [(part, self.spawn(part.run)) for part in (self.learner, self.writer)]
+        self.supervisor.alarms.tell(Event("started", f"Started in {self._mode} mode"))
+        gc.freeze()  # a full collection would take several milliseconds
+        try:
+            self._scan_until_stopped()
+        except BaseException as error:
+            self.stop(error)
+        finally:
+            self._leave_safe()
+            for part, thread in helpers:
+                part.stop()
+                thread.join()
+            why = f"Stopped by an error: {self._error}" if self._error else "Stopped"
+            self.supervisor.alarms.tell(Event("stopped", why, "alarm" if self._error else "info"))
+            self._publish()
+            self.writer.flush()
+            self.stopped.set()
+        if self._error:
+            raise self._error
+        if self.writer.problem:
+            raise Failure(f"the last of the state could not be saved: {self.writer.problem}")
+
+    def stop(self, error: BaseException | None = None) -> None:
+        """From any thread, or a signal handler."""
+        self._error = self._error or error
+        self._stopping = True
+        self.timer.submit(lambda: None)
+
+    def spawn(self, work: Callable[[], None]) -> threading.Thread:
+        """Start a thread whose failure stops the loop safely."""
+
+        def guarded() -> None:
+            try:
+                work()
+            except BaseException as error:
+                self.stop(error)
+
+        thread = threading.Thread(target=guarded, daemon=True)
+        thread.start()
+        return thread
+
+    def swap(self, loaded: Loaded) -> None:
+        self.learner.loaded = loaded
+        self.supervisor.use(loaded.engine, loaded.paths)
+
+    def _swap_later(self, loaded: Loaded) -> None:
+        self.timer.submit(lambda: self.swap(loaded))
+
+    def _scan_until_stopped(self) -> None:
+        periods, notified = 0, 0.0
+        while not self._stopping:
+            passed, changed = self.timer.wait(LONGEST_WAIT if self._retry_at is None else RETRY)
+            periods += passed
+            now = time.monotonic()
+            due = passed or changed if self._retry_at is None else now >= self._retry_at
+            if due and not self._stopping:
+                periods = self._scan(now, periods)
+            self._publish()
+            if now - notified > LONGEST_WAIT / 2:
+                host.notify_systemd(b"READY=1\nWATCHDOG=1")
+                notified = now
+
+    def _scan(self, now: float, periods: int) -> int:
+        """Returns the periods that no scan has accounted for yet."""
+        supervisor, alarms, last_step = self.supervisor, self.supervisor.alarms, self.supervisor.step
+        missed = periods > 1 and self._retry_at is None
+        try:
+            reading = self._link.read()
+            self.reading = now, reading
+            orders, periods = supervisor.scan(now, periods, reading), 0
+            if supervisor.driving and time.monotonic() - now > self._deadline:
+                missed = True  # the moves answer readings that are too old
+                supervisor.discard()
+            else:
+                supervisor.wrote(orders, self._link.write(orders))
+        except PortError as error:
+            supervisor.lost()
+            self._retry_at = time.monotonic() + RETRY
+            alarms.update("link-lost", f"No link to the plant: {error}", "alarm")
+        else:
+            self._retry_at = None
+            alarms.update("link-lost", None)
+        alarms.update("missed-deadline", "A scan came too late" if missed else None, linger=10 * LINGER)
+        if supervisor.step and supervisor.step is not last_step:
+            self.writer.add_step(*_append(self.steps, supervisor.step))
+            self.learner.wake.set()
+        return periods
+
+    def _publish(self) -> None:
+        supervisor, alarms = self.supervisor, self.supervisor.alarms
+        if supervisor.trip != self._trip:
+            self._trip = supervisor.trip
+            self.writer.set("trip", self._trip)
+        if supervisor.mode != self._mode and not self._stopping:
+            level = "warning" if supervisor.mode in ("fault", "fallback") else "info"
+            alarms.tell(Event("mode", f"Mode changed from {self._mode} to {supervisor.mode}", level))
+            self._mode = supervisor.mode
+        problem = self.writer.problem
+        alarms.update("store", problem and f"Nothing can be saved, but control goes on: {problem}", "alarm")
+        while self.learner.events:
+            alarms.tell(self.learner.events.popleft())
+        for event in alarms.take():
+            self.writer.add_event(*_append(self.events, event))
+
+    def _leave_safe(self) -> None:
+        supervisor = self.supervisor
+        for attempts_left in reversed(range(LAST_WRITE_ATTEMPTS if supervisor.owes_safe else 0)):
+            try:
+                if not io_of(self.plant).enable or self._permitted():
+                    orders = supervisor.let_go()
+                    supervisor.wrote(orders, self._link.write(orders))
+                break
+            except (PortError, InputError) as error:
+                if not attempts_left:
+                    self.stop(Failure(f"the safe values could not be written: {error}"))
+        self._link.close()
+
+    def _permitted(self) -> bool:
+        try:
+            return self._link.read().enabled
+        except PortError:
+            return self.supervisor.enabled
+
+
+def _append(recent: deque[tuple[int, float, Item]], item: Item) -> tuple[float, Item]:
+    recent.append((recent[-1][0] + 1 if recent else 1, time.time(), item))
+    return recent[-1][1:]
