@@ -3,6 +3,8 @@
 `lib` holds every function and constant of the headers in csrc/core and csrc/host. Each call releases the GIL.
 """
 
+import os
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -10,10 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from nnedge.errors import InputError
+
 _module: Any = import_module("nnedge._kernel")
 _ffi = _module.ffi
 lib = _module.lib
 NULL = _ffi.NULL
+new = _ffi.new
 CORE_SOURCES = Path(_module.__file__).with_name("csrc")  # a copy of csrc/core
 
 _CACHE_LINE = 64
@@ -22,6 +27,23 @@ _C_TYPES = {
     np.dtype(np.float64): _ffi.typeof("double[]"),
     **{np.dtype(f"{u}int{n}"): _ffi.typeof(f"{u}int{n}_t[]") for u in ("", "u") for n in (8, 16, 32, 64)},
 }
+
+
+@cache
+def widths() -> dict[str, Any]:
+    """The kernels that this processor runs, by name, fastest first."""
+    found: dict[str, Any] = {}
+    while kernels := lib.nn_width(len(found)):
+        found[_ffi.string(lib.nn_width_name(kernels)).decode()] = kernels
+    return found
+
+
+def chosen_width() -> Any:
+    """The kernels for a new network: the fastest, unless NNEDGE_WIDTH names others."""
+    name = os.environ.get("NNEDGE_WIDTH") or next(iter(widths()))
+    if name not in widths():
+        raise InputError(f"NNEDGE_WIDTH is {name!r}, but this processor runs {', '.join(widths())}")
+    return widths()[name]
 
 
 def pointer(array: NDArray[Any] | None) -> Any:

@@ -1,0 +1,15 @@
+/* Symmetric positive definite systems. Matrices are n by n, by rows. */
+#ifndef NN_LINEAR_H
+#define NN_LINEAR_H
+
+/* Replace the upper triangle of A with U, where A = U'U. The lower triangle must be initialised, but has no
+   effect. Returns 0 if A is not positive definite. */
+int nn_cholesky(double *a, int n);
+
+/* Replace b with the solution of U'U x = b. */
+void nn_cholesky_solve(const double *u, int n, double *b);
+
+/* The diagonal of the inverse of U'U. `work` holds n * n doubles. */
+void nn_cholesky_variances(const double *u, int n, double *diagonal, double *work);
+
+#endif

@@ -1,0 +1,47 @@
+/* What each instruction set provides. The loops are written once, in the .inc files beside this one. */
+#ifndef NN_KERNELS_H
+#define NN_KERNELS_H
+
+#include "nn_mlp.h"
+
+#if defined(__GNUC__) && defined(__x86_64__)
+#define NN_X86
+#elif defined(__GNUC__) && defined(__aarch64__)
+#define NN_NEON
+#endif
+
+enum {
+    NN_MAX_LANES = 16,
+    NN_BLOCK_VECTORS = 3, /* a block of a batch is this many vectors of rows */
+    NN_NORMAL_ROWS = 96   /* rows of J multiplied in single precision before their sum is widened */
+};
+
+/* For one row, `work` holds three arrays of signal_count floats, and then room for the inputs and outputs. */
+#define NN_SUMS(net, work) ((work) + (net)->signal_count)
+#define NN_DELTAS(net, work) ((work) + 2 * (net)->signal_count)
+#define NN_SPARE(net, work) ((work) + 3 * (net)->signal_count)
+#define NN_LAST(net) (&(net)->layers[(net)->depth - 1])
+
+struct nn_kernels {
+    const char *name;
+    int lanes;
+    const float *(*forward)(const nn_mlp *net, const float *x, float *work);
+    /* One step of backpropagation; returns the squared error, and changes nothing if that is not below limit. */
+    float (*learn)(nn_mlp *net, const float *x, const float *y, float rate, float momentum, float limit,
+                   float *work);
+    /* After a forward pass: `gain` times one output's derivatives. by_weights may be overrun by a vector. */
+    void (*derive)(const nn_mlp *net, const float *x, int output, float gain, float *by_inputs,
+                   float *by_weights, float *work);
+    /* One block of rows. Both x and y may be overrun by a vector. Returns 0 if an input is not finite. */
+    int (*block)(const nn_mlp *net, const float *x, float *y, int scaled, float *work);
+    /* Add J'J to the upper triangle of an n by n matrix. J's rows are padded to whole blocks of vectors. */
+    void (*gram)(const float *j, int rows, int stride, double *sum, int n);
+    /* row -= the sum of factors[k * n] * rows[k * n], over k < count. Both lie in n by n matrices. */
+    void (*eliminate)(double *row, int columns, const double *rows, const double *factors, int count, int n);
+};
+
+extern const nn_kernels nn_scalar, nn_sse2, nn_avx2, nn_avx512, nn_neon;
+
+static inline int nn_round_up(int n, int multiple) { return (n + multiple - 1) / multiple * multiple; }
+
+#endif

@@ -1,0 +1,248 @@
+/* One row at a time in floating point: forward, backward and the weight update.
+
+   A layer's weights are a matrix whose padded rows run along the units or, if it is narrow, along the inputs.
+   So `combine` does the forward pass of the one kind and the backward pass of the other, and `dots` the reverse.
+   Padding weights are always zero. */
+
+/* 1 in the first `count` lanes, and 0 in the rest. */
+INLINE vf vfirst(int count)
+{
+    static const float edge[2 * NN_MAX_LANES] = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+    return vload(edge + NN_MAX_LANES - (count < LANES ? count : LANES));
+}
+
+INLINE vf vfold(vf a, vf b) { return vevens(a, b) + vodds(a, b); }
+
+/* Add the sum of factors[i] * row i to `vectors` totals. Several chains hide the adder's latency. */
+INLINE void combine(vf *total, const int vectors, const float *matrix, int stride, const float *factors, int rows)
+{
+    const int chains = vectors == 1 ? 4 : vectors <= 4 ? 2 : 1;
+    vf sum[4][8];
+    UNROLL for (int c = 0; c < chains; c++)
+        UNROLL for (int v = 0; v < vectors; v++) sum[c][v] = c ? vsplat(0.0f) : total[v];
+    const float *end = factors + rows;
+    for (; end - factors >= chains; factors += chains)
+        UNROLL for (int c = 0; c < chains; c++, matrix += stride)
+            UNROLL for (int v = 0; v < vectors; v++) sum[c][v] += factors[c] * vload(matrix + v * LANES);
+    UNROLL for (int c = 0; c < chains - 1; c++)
+        if (c < end - factors)
+            UNROLL for (int v = 0; v < vectors; v++)
+                sum[c][v] += factors[c] * vload(matrix + c * stride + v * LANES);
+    UNROLL for (int v = 0; v < vectors; v++) {
+        if (chains == 4) total[v] = (sum[0][v] + sum[1][v]) + (sum[2][v] + sum[3][v]);
+        else total[v] = chains == 2 ? sum[0][v] + sum[1][v] : sum[0][v];
+    }
+}
+
+/* Lane r is the dot product of row r with x, for up to `group` rows; later lanes repeat them. */
+INLINE vf dots(const int group, const float *matrix, int stride, const float *x, int rows)
+{
+    vf sum[LANES];
+    const float *row[LANES];
+    UNROLL for (int r = 0; r < group; r++) {
+        row[r] = matrix + (r < rows ? r : 0) * stride;
+        sum[r] = vload(row[r]) * vload(x);
+    }
+    for (int i = LANES; i < stride; i += LANES)
+        UNROLL for (int r = 0; r < group; r++) sum[r] += vload(row[r] + i) * vload(x + i);
+    UNROLL for (int left = group / 2; left > 0; left /= 2)
+        UNROLL for (int r = 0; r < left; r++) sum[r] = vfold(sum[2 * r], sum[2 * r + 1]);
+    UNROLL for (int summed = group; summed < LANES; summed *= 2) sum[0] = vfold(sum[0], sum[0]);
+    return sum[0];
+}
+
+INLINE vf reshape(const nn_mlp_layer *layer, vf sum)
+{
+    return layer->reshaped ? (sum - layer->centre) * layer->slope : sum;
+}
+
+INLINE void finish(const nn_mlp_layer *layer, const vf *total, const int vectors, float *out, float *sums)
+{
+    if (layer->activation == NN_SIGMOID && !layer->reshaped) {
+        UNROLL for (int v = 0; v < vectors; v++) vstore(out + v * LANES, activate(NN_SIGMOID, total[v]));
+    } else if (layer->activation == NN_LINEAR && !layer->reshaped) {
+        UNROLL for (int v = 0; v < vectors; v++) vstore(out + v * LANES, total[v]);
+    } else {
+        UNROLL for (int v = 0; v < vectors; v++) vstore(sums + v * LANES, reshape(layer, total[v]));
+        for (int j = 0; j < vectors * LANES; j += LANES)
+            vstore(out + j, activate(layer->activation, vload(sums + j)));
+    }
+}
+
+INLINE int forward_units(const int vectors, const nn_mlp *net, const nn_mlp_layer *layer, int first,
+                         const float *in, float *work)
+{
+    vf total[8];
+    UNROLL for (int v = 0; v < vectors; v++) total[v] = vload(net->weights + layer->biases + first + v * LANES);
+    combine(total, vectors, net->weights + layer->weights + first, layer->input_step, in, layer->fan_in);
+    finish(layer, total, vectors, work + layer->output + first, NN_SUMS(net, work) + layer->output + first);
+    return vectors * LANES;
+}
+
+static void join_linear_path(const nn_mlp *net, const float *x, float *work)
+{
+    const nn_mlp_layer *last = NN_LAST(net);
+    float *path = work + last->input + last[-1].units;
+    vstore(path + net->inputs, vsplat(0.0f));
+    memcpy(path, x, sizeof *x * net->inputs);
+}
+
+static const float *forward(const nn_mlp *net, const float *x, float *work)
+{
+    const float *in = x;
+    for (const nn_mlp_layer *layer = net->layers, *last = NN_LAST(net); layer <= last; layer++) {
+        if (net->linear_path && layer == last && net->depth > 1) join_linear_path(net, x, work);
+        if (LANES >= 4 && layer->narrow) {
+            const float *weights = net->weights + layer->weights;
+            vf total = vload(net->weights + layer->biases);
+            if (layer->units <= 2) total += dots(LANES < 2 ? 1 : 2, weights, layer->unit_step, in, layer->units);
+            else total += dots(LANES < 4 ? 1 : 4, weights, layer->unit_step, in, layer->units);
+            finish(layer, &total, 1, work + layer->output, NN_SUMS(net, work) + layer->output);
+        } else {
+            for (int j = 0, left; (left = layer->units - j) > 0;) {
+                if (left <= LANES) j += forward_units(1, net, layer, j, in, work);
+                else if (left <= 2 * LANES) j += forward_units(2, net, layer, j, in, work);
+                else if (left <= 3 * LANES) j += forward_units(3, net, layer, j, in, work);
+                else if (left <= 7 * LANES) j += forward_units(4, net, layer, j, in, work);
+                else j += forward_units(8, net, layer, j, in, work);
+            }
+        }
+        in = work + layer->output;
+    }
+    return in;
+}
+
+/* The activation's derivative, from its output or, where that is ambiguous, its input. */
+INLINE vf steepness(int activation, vf y, const float *sum)
+{
+    switch (activation) {
+    case NN_LINEAR: return vsplat(1.0f);
+    case NN_SIGMOID: return y - y * y;
+    case NN_TANH: return 1.0f - y * y;
+    case NN_SYMMETRIC: return 0.5f - 0.5f * y * y;
+    case NN_RELU: return 1.0f - vstep(-y);
+    case NN_SATURATION: return 1.0f - vstep(y * y - 1.0f);
+    case NN_GAUSSIAN: return -2.0f * vload(sum) * y;
+    default: return vsplat(0.0f);
+    }
+}
+
+/* Store the derivatives by a vector of units' sums, given those by their outputs. */
+INLINE void set_deltas(const nn_mlp *net, const nn_mlp_layer *layer, int first, vf by_outputs, float *work)
+{
+    int at = layer->output + first;
+    vf factor = steepness(layer->activation, vload(work + at), NN_SUMS(net, work) + at);
+    vstore(NN_DELTAS(net, work) + at, by_outputs * (factor * (layer->slope * vfirst(layer->units - first))));
+}
+
+/* The derivatives by a vector of a layer's inputs. */
+INLINE vf pull_back(const nn_mlp *net, const nn_mlp_layer *layer, int first, const float *work)
+{
+    const float *weights = net->weights + layer->weights + first * layer->input_step;
+    const float *deltas = NN_DELTAS(net, work) + layer->output;
+    vf total = vsplat(0.0f);
+    if (layer->narrow) {
+        for (int j = 0; j < layer->units; j++) total += deltas[j] * vload(weights + j * layer->unit_step);
+        return total;
+    }
+    return dots(LANES, weights, layer->input_step, deltas, layer->fan_in - first);
+}
+
+static void backward(const nn_mlp *net, float *work)
+{
+    for (const nn_mlp_layer *layer = NN_LAST(net); layer > net->layers; layer--)
+        for (int i = 0; i < layer[-1].units; i += LANES)
+            set_deltas(net, layer - 1, i, pull_back(net, layer, i, work), work);
+}
+
+INLINE void nudge(float *weights, float *velocity, vf push, float momentum)
+{
+    vf change = momentum * vload(velocity) + push;
+    vstore(velocity, change);
+    vstore(weights, vload(weights) + change);
+}
+
+INLINE int update_units(const int vectors, float *weights, float *velocity, int stride, const float *deltas,
+                        const float *in, int rows, float momentum)
+{
+    vf delta[8];
+    UNROLL for (int v = 0; v < vectors; v++) delta[v] = vload(deltas + v * LANES);
+    for (int i = 0; i < rows; i++, weights += stride, velocity += stride) {
+        float x = in[i];
+        UNROLL for (int v = 0; v < vectors; v++)
+            nudge(weights + v * LANES, velocity + v * LANES, x * delta[v], momentum);
+    }
+    return vectors * LANES;
+}
+
+/* The deltas already carry the learning rate. */
+INLINE void update(nn_mlp *net, const nn_mlp_layer *layer, const float *in, const float *deltas, float momentum)
+{
+    float *weights = net->weights + layer->weights, *velocity = net->velocity + layer->weights;
+    int fan_in = layer->fan_in, units = layer->units, stride = layer->input_step, biases = layer->biases - layer->weights;
+    if (layer->narrow) {
+        for (int i = 0; i < fan_in; i += LANES) {
+            vf x = vload(in + i) * vfirst(fan_in - i);
+            for (int j = 0, at = i; j < units; j++, at += padded(fan_in))
+                nudge(weights + at, velocity + at, deltas[j] * x, momentum);
+        }
+    } else {
+        for (int j = 0, left; (left = units - j) > 0;) {
+            float *w = weights + j, *v = velocity + j;
+            if (left <= LANES) j += update_units(1, w, v, stride, deltas + j, in, fan_in, momentum);
+            else if (left <= 3 * LANES) j += update_units(2, w, v, stride, deltas + j, in, fan_in, momentum);
+            else if (left <= 7 * LANES) j += update_units(4, w, v, stride, deltas + j, in, fan_in, momentum);
+            else j += update_units(8, w, v, stride, deltas + j, in, fan_in, momentum);
+        }
+    }
+    for (int j = 0; j < units; j += LANES)
+        nudge(weights + biases + j, velocity + biases + j, vload(deltas + j), momentum);
+}
+
+static float learn(nn_mlp *net, const float *x, const float *y, float rate, float momentum, float limit,
+                   float *work)
+{
+    const nn_mlp_layer *last = NN_LAST(net);
+    float *targets = NN_SPARE(net, work), square = 0.0f;
+    vstore(targets + (net->outputs & -LANES), vsplat(0.0f));
+    for (int j = 0; j < net->outputs; j++) targets[j] = y[j];
+    const float *out = forward(net, x, work);
+    for (int j = 0; j < net->outputs; j++) square += (y[j] - out[j]) * (y[j] - out[j]);
+    if (!(square < limit)) return square;
+    for (int j = 0; j < net->outputs; j += LANES)
+        set_deltas(net, last, j, rate * (vload(targets + j) - vload(out + j)), work);
+    backward(net, work);
+    for (const nn_mlp_layer *layer = last; layer >= net->layers; layer--)
+        update(net, layer, layer == net->layers ? x : work + layer->input, NN_DELTAS(net, work) + layer->output,
+               momentum);
+    return square;
+}
+
+static void derive(const nn_mlp *net, const float *x, int output, float gain, float *by_inputs,
+                   float *by_weights, float *work)
+{
+    const nn_mlp_layer *last = NN_LAST(net);
+    for (int j = 0; j < net->outputs; j += LANES) {
+        vf chosen = output < j ? vsplat(0.0f) : vfirst(output + 1 - j) - vfirst(output - j);
+        set_deltas(net, last, j, gain * chosen, work);
+    }
+    backward(net, work);
+    if (by_inputs) {
+        for (int i = 0; i < net->inputs; i += LANES) vstore(by_inputs + i, pull_back(net, net->layers, i, work));
+        if (net->linear_path && net->depth > 1) {
+            const float *path = net->weights + last->weights + last[-1].units * last->input_step;
+            float delta = NN_DELTAS(net, work)[last->output + output];
+            for (int i = 0; i < net->inputs; i++)
+                by_inputs[i] += delta * path[i * last->input_step + output * last->unit_step];
+        }
+    }
+    if (!by_weights) return;
+    for (const nn_mlp_layer *layer = net->layers; layer <= last; layer++) {
+        const float *in = layer == net->layers ? x : work + layer->input;
+        const float *deltas = NN_DELTAS(net, work) + layer->output;
+        for (int i = 0, fan_in = layer->fan_in, units = layer->units; i <= fan_in; i++, by_weights += units) {
+            float signal = i < fan_in ? in[i] : 1.0f;
+            for (int j = 0; j < units; j += LANES) vstore(by_weights + j, signal * vload(deltas + j));
+        }
+    }
+}

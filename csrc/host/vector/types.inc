@@ -1,0 +1,10 @@
+/* Vectors of LANES values, on which GCC and Clang give C's operators their usual meaning. */
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+typedef float vf __attribute__((vector_size(4 * LANES)));
+typedef int32_t vi __attribute__((vector_size(4 * LANES)));
+typedef double vd __attribute__((vector_size(4 * LANES)));
+
+INLINE vf vsplat(float x) { return x - (vf){0}; }
+INLINE vf vstep(vf a) { return (vf)((a >= 0.0f) & (vi)vsplat(1.0f)); }

@@ -1,0 +1,49 @@
+"""Network files."""
+
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from nnedge import archive
+from nnedge.archive import State
+from nnedge.errors import Failure, InputError
+
+# A state's "kind", and the module and class that read it. A file can choose among these, and run nothing else.
+KINDS = {
+    "mlp": ("mlp", "MLP"),
+    "fixed-mlp": ("fixed", "FixedMLP"),
+}
+
+
+def save(state: State, path: str | PathLike[str]) -> None:
+    """A failed save leaves the old file whole."""
+    draft = Path(f"{path}.{uuid4().hex[:8]}.tmp")
+    try:
+        draft.write_bytes(archive.pack(state))
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise Failure(f"cannot write {path}: {error.strerror}") from None
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """The network that `save` wrote there, of whatever kind."""
+    try:
+        with Path(path).open("rb") as file:
+            data = file.read(archive.MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    return from_state(archive.unpack(data, str(path)), str(path))
+
+
+def from_state(state: State, source: str = "the stored model") -> Any:
+    kind = str(state.get("kind"))
+    if kind not in KINDS:
+        raise InputError(f"{source} is not a network that this release knows: its kind is {kind[:40]}")
+    module, name = KINDS[kind]
+    try:
+        return getattr(import_module(f"nnedge.networks.{module}"), name).from_state(state)
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise InputError(f"{source} is damaged ({error})") from None

@@ -1,0 +1,86 @@
+"""The C struct of a floating-point MLP and its memory. Nothing here checks its arguments or takes a lock."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nnedge.kernel import NULL, Struct, aligned, chosen_width, lib, new, pointer
+from nnedge.networks.network import Scaling
+from nnedge.networks.shape import Shape
+from nnedge.records import Array
+
+Singles = NDArray[np.float32]
+
+
+class FloatCore:
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        layers = [
+            {"units": units, "activation": a.code, "slope": a.slope, "centre": a.centre}
+            for units, a in zip(shape.sizes[1:], shape.activations, strict=True)
+        ]
+        self._layers = new("nn_mlp_layer[]", layers)
+        self._struct = Struct(
+            "nn_mlp", inputs=shape.sizes[0], depth=len(layers), linear_path=shape.linear_path
+        )
+        self._struct.set(layers=self._layers, kernels=chosen_width())
+        lib.nn_mlp_plan(self._struct.c)
+        columns = shape.sizes[0] + shape.sizes[-1]
+        self._attach(
+            aligned(2 * self._struct.c.padded_count, np.float32), np.array([[0.0] * columns, [1.0] * columns])
+        )
+
+    def _attach(self, memory: Singles, scaling: Array) -> None:
+        self.c = self._struct.c
+        self._memory, self._scaling = memory, scaling
+        self.velocity = memory[self.c.padded_count :]
+        self._struct.set(weights=memory, velocity=self.velocity, offset=scaling[0], scale=scaling[1])
+        self.work = pointer(self.new_work())
+
+    def new_work(self) -> Singles:
+        return aligned(self.c.work_count, np.float32)
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin._struct = Struct("nn_mlp")
+        twin._struct.c[0] = self.c[0]
+        memory = aligned(len(self._memory), np.float32)
+        memory[:] = self._memory
+        twin._attach(memory, self._scaling.copy())
+        return twin
+
+    def set_scaling(self, inputs: Scaling, outputs: Scaling) -> None:
+        self._scaling[:] = np.concatenate(
+            [(inputs.offset, inputs.scale), (outputs.offset, outputs.scale)], axis=1
+        )
+
+    def get_weights(self) -> Array:
+        flat = np.empty(self.shape.weight_count)
+        lib.nn_mlp_get_weights(self.c, pointer(flat))
+        return flat
+
+    def set_weights(self, flat: Array) -> None:
+        lib.nn_mlp_set_weights(self.c, pointer(flat))
+
+    def errors(self, x: Singles, y: Singles) -> Array:
+        """Each output's sum of squared errors. From here on, values are in network units."""
+        squares = np.empty(self.c.outputs)
+        lib.nn_mlp_errors(self.c, pointer(x), pointer(y), len(x), pointer(squares), self.work)
+        return squares
+
+    def learn(
+        self, x: Singles, y: Singles, order: NDArray[Any] | None, rate: float, momentum: float
+    ) -> float:
+        """Backpropagation on the rows that `order` names. Returns the sum of squared errors, or NaN."""
+        rows, count = (NULL, len(x)) if order is None else (pointer(order), len(order))
+        return float(lib.nn_mlp_learn(self.c, pointer(x), pointer(y), rows, count, rate, momentum, self.work))
+
+    def normal_equations(self, x: Singles, y: Singles, emphasis: Array) -> tuple[Array, Array]:
+        """J'J, of which only the upper triangle counts, and J'e."""
+        normal = np.zeros((self.shape.weight_count + 1,) * 2)
+        block = aligned(lib.nn_mlp_block_count(self.c), np.float32)
+        arrays = pointer(emphasis.astype(np.float32)), pointer(normal), pointer(block)
+        lib.nn_mlp_normal(self.c, pointer(x), pointer(y), len(x), *arrays, self.work)
+        return normal[:-1, :-1], normal[:-1, -1].copy()
