@@ -53,7 +53,7 @@ class Controller:
     def step(
         self, readings: Mapping[str, float | None], setpoints: Mapping[str, float] | None = None
     ) -> dict[str, float]:
-        """Choose the next moves. Setpoints left out are those of plant.toml. A bad reading holds the moves."""
+        """Choose the next moves; a bad reading holds them. Setpoints left out are those of plant.toml."""
         self._require_model()
         self._check_names(readings)
         plant, cycle = self.plant, self._cycle

@@ -1,7 +1,7 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -24,3 +24,15 @@ def blaming(plant_file: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{plant_file}: {error}") from None
+
+
+def assignments(option: str, given: Iterable[str], form: str = "TAG=VALUE") -> dict[str, list[float]]:
+    """The numbers in options such as `--bounds valve=20:60`."""
+    found = {}
+    for text in given:
+        name, _, numbers = text.rpartition("=")
+        with suppress(ValueError):
+            found[name] = [float(number) for number in numbers.split(":")]
+        if not name or len(found.get(name, ())) != form.count(":") + 1:
+            raise InputError(f"{option} {text}: write it as {form}, with a point for decimals")
+    return found

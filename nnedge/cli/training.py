@@ -4,26 +4,39 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import NamedTuple
+
+from rich.padding import Padding
 
 from nnedge.cli.terminal import console, progress_bar, table
 from nnedge.config import Plant
 from nnedge.control.build import build_engine
+from nnedge.control.engine import Engine
 from nnedge.errors import InputError
 from nnedge.history.read import History, read_history
-from nnedge.records import Training
+from nnedge.records import Recording, Training
 from nnedge.store import Journal, Models, Store
+
+
+class Trained(NamedTuple):
+    model: int
+    engine: Engine
+    training: Training
+
+
+def fit_and_store(plant: Plant, recording: Recording, folder: Path, source: str) -> Trained:
+    engine = build_engine(plant)
+    with progress_bar("Training") as progress:
+        training = engine.fit(recording, progress)
+    with Store(folder) as store:
+        return Trained(Models(store, plant).add(engine, training, source), engine, training)
 
 
 def train(plant: Plant, files: Sequence[Path], folder: Path, as_json: bool) -> None:
     """With no files, train on the folder's own samples."""
     history = read_history(plant, files) if files else _recorded(plant, folder)
-    engine = build_engine(plant)
-    with progress_bar("Training") as progress:
-        training = engine.fit(history.recording, progress)
-    with Store(folder) as store:
-        model = Models(store, plant).add(
-            engine, training, ", ".join(file.name for file in files) or "recorded"
-        )
+    source = ", ".join(file.name for file in files) or "recorded samples"
+    model, _, training = fit_and_store(plant, history.recording, folder, source)
     if as_json:
         result = {
             "model": model,
@@ -68,7 +81,7 @@ def _print_paths(plant: Plant, training: Training) -> None:
         )
     shown = 4 if plant.process.kind == "dynamic" else 2
     headings = ("Path", "Gain", "Time constant", "Dead time")
-    console.print("", table(headings[:shown], [row[:shown] for row in rows]), "")
+    console.print(Padding(table(headings[:shown], [row[:shown] for row in rows]), (1, 0), expand=False))
 
 
 def _recorded(plant: Plant, folder: Path) -> History:

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from math import isnan
 
@@ -23,10 +23,10 @@ _STYLES = {"info": "dim", "warning": "yellow", "alarm": "bold red"}
 
 
 @contextmanager
-def shown(loop: Loop) -> Iterator[None]:
+def shown(loop: Loop, progress: Callable[[], str] = str, step_lines: bool = True) -> Iterator[None]:
     """Show the loop from a thread of its own, so that a blocked terminal cannot hold up a scan."""
     with host.stopping_on_signals(loop.stop):
-        view = loop.spawn(lambda: _show(loop))
+        view = loop.spawn(lambda: _show(loop, progress, step_lines))
         try:
             yield
         finally:
@@ -34,9 +34,12 @@ def shown(loop: Loop) -> Iterator[None]:
             view.join(2)
 
 
-def _show(loop: Loop) -> None:
+def _show(loop: Loop, progress: Callable[[], str], step_lines: bool) -> None:
     last_step = last_event = 0
-    with Live(console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False) as live:
+    live = Live(
+        console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
+    )
+    with live:
         stopped = False
         while not stopped:
             stopped = loop.stopped.wait(REFRESH)
@@ -48,12 +51,13 @@ def _show(loop: Loop) -> None:
             )
             lines = [(when, _event_line(event)) for _, when, event in events]
             if console.is_terminal:
-                live.update(_panel(loop), refresh=True)
-            else:
+                live.update(Group(_panel(loop), Text(progress())), refresh=True)
+            elif step_lines:
                 lines += [(when, Text(_step_line(loop.plant, step))) for _, when, step in steps]
+                if steps and progress():
+                    lines.append((time.time(), Text(progress())))
             for when, line in sorted(lines, key=lambda line: line[0]):
-                line = Text.assemble(time.strftime("%H:%M:%S ", time.localtime(when)), line)
-                console.print(line) if console.is_terminal else print(line.plain, flush=True)
+                console.print(time.strftime("%H:%M:%S", time.localtime(when)), line)
 
 
 def _event_line(event: Event) -> Text:
@@ -65,15 +69,14 @@ def _number(value: float) -> str:
 
 
 def _step_line(plant: Plant, step: Step) -> str:
-    seen, would = step.situation, step.mode in ("shadow", "manual", "fault")
+    seen, would = step.situation, step.mode == "shadow"
     words = [
         f"{name}={_number(value)} (setpoint {setpoint:g})"
         for name, value, setpoint in zip(plant.controlled, seen.controlled, seen.setpoints, strict=True)
     ]
     for name, position, move in zip(plant.manipulated, step.position, step.decision.moves, strict=True):
-        words.append(
-            f"{name}={_number(position)} (would be {_number(move)})" if would else f"{name}={_number(move)}"
-        )
+        value = move if step.mode in ("auto", "fallback") else position
+        words.append(f"{name}={_number(value)}" + (f" (would be {_number(move)})" if would else ""))
     words += [
         f"{name}={_number(value)}" for name, value in zip(plant.disturbances, seen.disturbances, strict=True)
     ]

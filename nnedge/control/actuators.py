@@ -24,7 +24,8 @@ class Actuators:
         self._allowed = np.minimum(
             FOLLOWING * self._span, np.where(self._measured, np.inf, limits.max_step / 2)
         )
-        self.position = self._base = np.full(len(tags), np.nan)  # NaN where the reading is bad
+        self.position: Array = np.full(len(tags), np.nan)  # NaN where the reading is bad
+        self._base: Array = self.position  # what the next step starts from
         self.release()
 
     def release(self) -> None:
@@ -54,7 +55,8 @@ class Actuators:
     @property
     def present(self) -> Array:
         """The move that stands, as the law should see it: with what the deadband and rounding withheld."""
-        return np.clip(self._base + self._owed + self._trim, self._limits.low, self._limits.high)
+        present: Array = self._base + self._owed + self._trim
+        return np.minimum(np.maximum(present, self._limits.low), self._limits.high)
 
     def orders(self, moves: Array) -> Orders:
         limits = self._limits

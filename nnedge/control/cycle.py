@@ -24,12 +24,14 @@ class Limits:
     def __init__(self, plant: Plant) -> None:
         tags = plant.manipulated.values()
         self.low, self.high = plant.ranges(tags)
+        self.bounds = plant.ranges(tags)  # a step test narrows them
         self.max_step = plant.max_steps
         self.safe = np.array([np.nan if tag.safe == "hold" else tag.safe for tag in tags])
         self.resting = np.where(np.isnan(self.safe), (self.low + self.high) / 2, self.safe)
 
     def window(self, present: Array) -> tuple[Array, Array]:
-        return np.maximum(self.low, present - self.max_step), np.minimum(self.high, present + self.max_step)
+        low, high = self.bounds
+        return np.maximum(low, present - self.max_step), np.minimum(high, present + self.max_step)
 
     def apply(self, moves: Array, present: Array) -> Array:
         low, high = self.window(present)
@@ -72,12 +74,13 @@ class Cycle:
         if not finite(controlled):
             return None
         sample = Sample(part, controlled, applied, row.disturbances, row.setpoints, ours)
-        self.engine.observe(sample)
+        if self.engine.ready:
+            self.engine.observe(sample)
         return sample
 
     def decide(self, situation: Situation, hold: bool) -> Decision:
         self._open = situation if finite(situation.disturbances) else None
-        if hold:
+        if hold or not self.engine.ready:
             return Decision(situation.applied)
         decision = self.engine.decide(situation)
         if not finite(decision.moves):

@@ -1,6 +1,6 @@
 """From one scan's reading to what is written: guards, then the law, then the mode. It is told the time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +35,7 @@ class Supervisor:
         self.number = 0
         self.setpoints = plant.setpoints
         self.manual_moves = np.full(len(plant.manipulated), np.nan)  # NaN keeps an actuator where it is
+        self.script: Callable[[], Array] | None = None  # gives the manual moves, step by step
         self.trip: str | None = None
         self.misled = False  # the trip shows that recent samples were not to be believed
         self.enabled = True
@@ -162,7 +163,7 @@ class Supervisor:
             self.trip = actuators.follow(now)
 
         applied, ours = actuators.position, self._drove and self.mode != "manual"
-        if self._static and not self._drove and last and reading.result_age == 1:
+        if self._static and not self._drove and last and cycle.engine.ready and reading.result_age == 1:
             conditions = last.situation.disturbances
             applied = self._timing.move_made(cycle.engine, conditions, controlled, applied, position_before)
         sample = None
@@ -176,6 +177,8 @@ class Supervisor:
         decision = cycle.decide(situation, hold)
         if not hold:
             self._model_failing = decision.fallback
+            if self.script and self.driving:
+                self.manual_moves = self.script()
         if self.mode == "fault" or (problems and not self._static):
             cycle.forget()
         self.step, self._due = Step(situation, actuators.position, decision, sample, self.mode), True

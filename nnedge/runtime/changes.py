@@ -29,7 +29,7 @@ class Change(Section):
 
 
 def make_change(loop: Loop, change: Change) -> None:
-    """Call from any thread but the scan's. Raises InputError, with nothing changed, if any part is refused."""
+    """Call from any thread but the scan's. If any part is refused, nothing changes."""
     loaded = None
     if change.model is not None:
         with Store(loop.folder) as store:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from nnedge.config import Plant
+from nnedge.control.build import build_engine
 from nnedge.control.cycle import LINGER
-from nnedge.control.engine import Engine
 from nnedge.control.modes import Request
 from nnedge.control.supervisor import Step, Supervisor
 from nnedge.errors import Failure, InputError
@@ -41,13 +41,14 @@ def require_heartbeat(plant: Plant) -> None:
 
 
 @contextmanager
-def open_loop(plant: Plant, folder: Path, request: Request, engine: Engine | None = None) -> Iterator["Loop"]:
-    """A loop on the folder's active model, or on `engine`, that is ready to run."""
+def open_loop(plant: Plant, folder: Path, request: Request, with_model: bool = True) -> Iterator["Loop"]:
+    """A loop on the folder's active model, ready to run. A step test needs no model."""
     if request != "shadow":
         require_heartbeat(plant)
     link = Link(plant)
     with host.sole_owner(folder), Store(folder) as store:
-        yield Loop(plant, store, link, request, Loaded(engine) if engine else Models(store, plant).load())
+        loaded = Models(store, plant).load() if with_model else Loaded(build_engine(plant))
+        yield Loop(plant, store, link, request, loaded)
 
 
 class Loop:
@@ -70,16 +71,18 @@ class Loop:
         self._stopping = False
         self._error: BaseException | None = None
 
-    def run(self) -> None:
-        """Scan in this thread until `stop`. However it ends, the safe values go out first."""
-        helpers = [(part, self.spawn(part.run)) for part in (self.learner, self.writer)]
+    def run(self, until: Callable[[], bool] = bool) -> None:
+        """Scan in this thread until `stop`, or `until`. However it ends, the safe values go out first."""
+        parts = (self.learner, self.writer) if self.learner.loaded.engine.ready else (self.writer,)
+        helpers = [(part, self.spawn(part.run)) for part in parts]
         self.supervisor.alarms.tell(Event("started", f"Started in {self._mode} mode"))
         gc.freeze()  # a full collection would take several milliseconds
         try:
-            self._scan_until_stopped()
+            self._scan_until(until)
         except BaseException as error:
             self.stop(error)
         finally:
+            self._stopping = True
             self._leave_safe()
             for part, thread in helpers:
                 part.stop()
@@ -120,9 +123,9 @@ class Loop:
     def _swap_later(self, loaded: Loaded) -> None:
         self.timer.submit(lambda: self.swap(loaded))
 
-    def _scan_until_stopped(self) -> None:
+    def _scan_until(self, finished: Callable[[], bool]) -> None:
         periods, notified = 0, 0.0
-        while not self._stopping:
+        while not (self._stopping or finished()):
             passed, changed = self.timer.wait(LONGEST_WAIT if self._retry_at is None else RETRY)
             periods += passed
             now = time.monotonic()
@@ -166,8 +169,10 @@ class Loop:
             self._trip = supervisor.trip
             self.writer.set("trip", self._trip)
         if supervisor.mode != self._mode and not self._stopping:
-            level = "warning" if supervisor.mode in ("fault", "fallback") else "info"
-            alarms.tell(Event("mode", f"Mode changed from {self._mode} to {supervisor.mode}", level))
+            change = f"Mode changed from {self._mode} to {supervisor.mode}"
+            alarms.tell(
+                Event("mode", change, "warning" if supervisor.mode in ("fault", "fallback") else "info")
+            )
             self._mode = supervisor.mode
         problem = self.writer.problem
         alarms.update("store", problem and f"Nothing can be saved, but control goes on: {problem}", "alarm")

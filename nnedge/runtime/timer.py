@@ -31,7 +31,7 @@ class Timer:
         self._jobs.put(job)
 
     def wait(self, longest: float = LONGEST_WAIT) -> tuple[int, bool]:
-        """Wait for the next scan, a job or `longest` seconds. Returns the periods passed, and if a job ran."""
+        """Wait for a scan, a job or `longest` seconds. Returns the periods passed, and if a job ran."""
         try:
             self._jobs.get(timeout=max(0, min(longest, self._next - EARLY - time.monotonic())))()
         except Empty:

@@ -29,7 +29,7 @@ class Journal:
         shared = [("time", "<f8"), ("number", "<i8"), *((role, "<f4", (len(names[role]),)) for role in names)]
         shared += [("setpoints", "<f4", results)]
         self.sample_type = np.dtype([*shared, ("ours", "?")])
-        # `manipulated` is where the actuators stood, `moves` what the law chose, and `mode` an index of MODES.
+        # `manipulated` is where the actuators stood, `moves` the law's choice, `mode` an index of MODES.
         self.step_type = np.dtype(
             [*shared, ("moves", "<f4", moves), ("expected", "<f4", results), ("mode", "u1")]
         )
@@ -72,15 +72,11 @@ class Journal:
         recent = "number > ? AND id > (SELECT max(id) FROM chunks) - ?"
         rows = self._rows("samples", self.sample_type, recent, after, limit)
         rows = rows[rows["number"] > after][-limit:]
-        columns = _columns(rows).values()
-        return [
-            Sample(number, *(column[i] for column in columns), ours=ours)
-            for i, (number, ours) in enumerate(rows[["number", "ours"]].tolist())
-        ]
+        return [Sample(int(row["number"]), ours=bool(row["ours"]), **_columns(row)) for row in rows]
 
-    def recording(self) -> Recording:
-        """All the samples, as a history to train on."""
-        rows = self._rows("samples", self.sample_type, "1")
+    def recording(self, after: int = 0) -> Recording:
+        """The samples as a history to train on: all of them, or those of the runs since row `after`."""
+        rows = self._rows("samples", self.sample_type, "number >= ?", after)
         breaks = np.flatnonzero(np.diff(rows["number"]) != 1) + 1
         return Recording(starts=(0, *breaks.tolist()), **_columns(rows))
 
@@ -92,7 +88,7 @@ class Journal:
         )
 
 
-def _columns(rows: Rows) -> dict[str, Any]:
+def _columns(rows: Rows | np.void) -> dict[str, Any]:
     return {
         role: rows[role].astype(float) for role in ("controlled", "manipulated", "disturbances", "setpoints")
     }

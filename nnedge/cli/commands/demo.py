@@ -1,0 +1,16 @@
+from typing import Annotated
+
+import typer
+
+
+def command(
+    plant: Annotated[
+        str, typer.Argument(help="A simulated plant, such as rebar, exchanger or ph.")
+    ] = "rebar",
+    law: Annotated[str | None, typer.Option(help="predictive (the default), inverse or pid.")] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="How many parts or periods to run.")] = None,
+) -> None:
+    """Train on a simulated plant, and control it over Modbus TCP while it wears."""
+    from nnedge.cli.showcase import demo
+
+    demo(plant, law, steps)
