@@ -1,5 +1,9 @@
 """The table [io]."""
 
+from typing import Self
+
+from pydantic import model_validator
+
 from nnedge.config.section import Positive, Section
 
 
@@ -12,3 +16,21 @@ class Io(Section):
     enable: str | None = None
     alive: str | None = None  # a counter that the PLC's program counts up
     result_part: str | None = None  # the trigger count of the part that the results belong to
+    # OPC UA only. A password never stands in plant.toml, which is shown and stored.
+    user: str | None = None
+    password_env: str | None = None  # the name of an environment variable
+    password_file: str | None = None
+    certificate: str | None = None
+    private_key: str | None = None
+    server_certificate: str | None = None
+
+    @model_validator(mode="after")
+    def _login_is_whole(self) -> Self:
+        if bool(self.password_env) + bool(self.password_file) != bool(self.user):
+            raise ValueError("a login is user, and one of password_env and password_file")
+        files = self.certificate, self.private_key, self.server_certificate
+        if any(files) and not all(files):
+            raise ValueError("certificate, private_key and server_certificate go together; give all three")
+        if (self.user or self.certificate) and not self.url.strip().lower().startswith("opc.tcp:"):
+            raise ValueError("only opc.tcp:// has logins and certificates; remove them")
+        return self

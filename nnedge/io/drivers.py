@@ -1,4 +1,8 @@
-"""From io.url to a `Port`. A driver is a module with `locate(address)` and `make(url, io, addresses)`."""
+"""From io.url to a `Port`.
+
+A driver is a module with `locate(address) -> Place` and `make(url, io, addresses) -> Port`. If some
+of its addresses are read-only, its `WRITABLE` tells users which are not.
+"""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -18,6 +22,10 @@ _DRIVERS = {
     "modbus-tcp": ("modbus.port", "pymodbus", None),
     "modbus-rtu": ("modbus.port", "pymodbus", None),
     "board": ("modbus.port", "pymodbus", None),
+    "s7": ("s7", "snap7", "s7"),
+    "opc.tcp": ("opcua", "asyncua", "opcua"),
+    "logix": ("logix", "pylogix", "logix"),
+    "serial": ("text", "serial", None),
 }
 
 
@@ -31,9 +39,13 @@ def make_port(io: Io, addresses: Mapping[str, str]) -> Port:
         with _blaming(f"{key} = {address!r:.80}"):
             places[key] = driver.locate(address)
             if _is_written(key) and not places[key].writable:
-                raise InputError("nnedge writes this, but the address can only be read")
+                raise InputError(f"nnedge writes this, but it can only be read; {driver.WRITABLE}")
+            if not places[key].readable and not _is_written(key):
+                raise InputError("nnedge reads this, but it is a command; write a question, with no {}")
+            if not places[key].readable and key.endswith(".address") and _readback(key) not in addresses:
+                raise InputError('a command cannot be read, so add a question, such as readback = "R1"')
     for ours, other in permutations(places, 2):
-        own_readback = other == ours.removesuffix("address") + "readback" and places[ours] == places[other]
+        own_readback = other == _readback(ours) and places[ours] == places[other]
         if _is_written(ours) and places[ours].overlaps(places[other]) and not own_readback:
             raise InputError(
                 f"{ours} = {addresses[ours]!r} overlaps {other} = {addresses[other]!r}, "
@@ -46,6 +58,10 @@ def make_port(io: Io, addresses: Mapping[str, str]) -> Port:
 
 def _is_written(key: str) -> bool:
     return key in ("io.heartbeat", "io.ack") or (key.startswith("manipulated.") and key.endswith(".address"))
+
+
+def _readback(key: str) -> str:
+    return key.removesuffix("address") + "readback"
 
 
 def _load(scheme: str) -> ModuleType:
@@ -70,4 +86,4 @@ def _blaming(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise InputError(str(error) if str(error).startswith("io.") else f"{place}: {error}") from None

@@ -1,7 +1,7 @@
 """What addresses of all protocols share: where a value lies, and what fits there."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +17,7 @@ class Place:
     start: int = 0
     size: int = 1
     writable: bool = True
+    readable: bool = field(default=True, kw_only=True)
 
     @property
     def end(self) -> int:

@@ -41,7 +41,6 @@ class SerialLine:
         self.character_time = 11 / self._serial.baudrate
 
     def open(self, answers: Callable[[], bool]) -> None:
-        """Open, wait for the device to answer, and discard whatever it still had to say."""
         self.close()
         with self._guarded():
             self._serial.open()
@@ -50,15 +49,30 @@ class SerialLine:
                 settings = termios.tcgetattr(self._serial)
                 settings[2] &= ~termios.HUPCL
                 termios.tcsetattr(self._serial, termios.TCSANOW, settings)
+        self.synchronise(answers)
+
+    def synchronise(self, answers: Callable[[], bool]) -> None:
+        """Ask until two questions in a row are answered, then discard any replies that are still to come.
+
+        Either answer may be a late one to an earlier question. If so, the device is working off a
+        backlog at the pace of the second, and a silence of twice that means that it has finished.
+        """
         give_up = time.monotonic() + BOOT_TIME
-        while not answers():
-            if time.monotonic() > give_up:
+        in_a_row, asked = 0, 0.0
+        while in_a_row < 2:
+            asked = time.monotonic()
+            in_a_row = in_a_row + 1 if answers() else 0
+            if not in_a_row and time.monotonic() > give_up:
                 raise self.failure("no answer; check the wiring and the options in io.url")
-        give_up = time.monotonic() + self.timeout
-        while time.monotonic() < give_up and next(self.arrivals(_QUIET + 4 * self.character_time), None):
-            pass
+        silence = _QUIET + 2 * min(time.monotonic() - asked, self.timeout)
+        give_up = time.monotonic() + BOOT_TIME
+        while next(self.arrivals(silence), None):
+            if time.monotonic() > give_up:
+                raise self.failure("it keeps sending, unasked")
 
     def send(self, data: bytes) -> None:
+        if not self._serial.is_open:
+            raise self.failure("not open")
         with self._guarded():
             self._serial.reset_input_buffer()
             self._serial.write(data)

@@ -14,9 +14,12 @@ class Url:
         except ValueError:
             raise InputError("not a URL; write, for example, modbus-tcp://192.168.0.10:502?unit=1") from None
         self.scheme = self._parts.scheme
+        self.path = self._parts.path
         self._options = {name.strip().lower(): value.strip() for name, value in pairs}
         if "@" in text:
-            raise InputError("it is shown and stored, so it may not hold a login; see io.user in the docs")
+            raise InputError(
+                "it is shown and stored, so it may not hold a login; use io.user and io.password_env"
+            )
         if len(self._options) < len(pairs):
             raise InputError("an option stands twice; keep one")
 

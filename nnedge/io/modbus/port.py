@@ -19,6 +19,7 @@ from nnedge.io.url import Url
 
 __all__ = ["locate", "make"]
 
+WRITABLE = "use a holding register or a coil"
 _LONGEST = 123  # registers in one write; a read may have two more
 _READS = {
     "coil": pdu.PDUreadCoils,

@@ -1,0 +1,151 @@
+"""s7://: Siemens S7 by PUT/GET.
+
+python-snap7's `Client` connects with a fixed wait of 5 s, so this uses the two layers under it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from snap7.connection import ISOTCPConnection
+from snap7.datatypes import S7Area, S7WordLen
+from snap7.error import S7ProtocolError
+from snap7.s7protocol import S7Protocol
+from snap7.tags import parse_tag
+
+from nnedge.config.io import Io
+from nnedge.errors import InputError
+from nnedge.io.place import Place, fitted, neighbours
+from nnedge.io.port import Port, PortError
+from nnedge.io.url import Url
+
+WRITABLE = "use a data block, or M or Q"
+_REFUSAL_HINT = ". Check that the address exists, its block is not optimised, and PUT/GET is permitted"
+_LONGEST = 200 * 8  # bits that fit, with headers, in the smallest frame that a CPU offers: 240 bytes
+_AREAS = {"DB": S7Area.DB, "MK": S7Area.MK, "PE": S7Area.PE, "PA": S7Area.PA}
+_TYPES = {
+    ">f4": ["REAL"],
+    ">f8": ["LREAL"],
+    "?": ["BOOL"],
+    ">i1": ["SINT"],
+    ">i2": ["INT"],
+    ">i4": ["DINT"],
+    ">i8": ["LINT"],
+    ">u1": ["BYTE", "USINT"],
+    ">u2": ["WORD", "UINT"],
+    ">u4": ["DWORD", "UDINT"],
+    ">u8": ["LWORD", "ULINT"],
+}
+_DTYPES = {name: np.dtype(code) for code, names in _TYPES.items() for name in names}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variable(Place):
+    """`area` is the memory and the block's number, as in "DB 1". `start` and `size` count bits."""
+
+    dtype: np.dtype[Any]
+
+
+@lru_cache(maxsize=4096)
+def locate(address: str) -> Variable:
+    try:
+        tag = parse_tag(address.strip().removeprefix("%"))
+        dtype = _DTYPES[tag.datatype.upper()]
+        start, size = 8 * tag.byte_offset + tag.bit, 1 if dtype.kind == "b" else 8 * dtype.itemsize
+        block_exists = tag.area.name != "DB" or 0 < tag.db_number < 1 << 16
+        sound = tag.area.name in _AREAS and block_exists and 0 <= tag.byte_offset < 1 << 16
+        if not sound or tag.count != 1 or tag.bit not in range(8 if size == 1 else 1):
+            raise ValueError
+    except (ValueError, LookupError):
+        raise InputError(
+            "write place:type, as in DB1.DBD0:REAL, DB1.DBX4.0:BOOL or MW20:INT. "
+            f"The types are {', '.join(_DTYPES)}"
+        ) from None
+    return Variable(f"{tag.area.name} {tag.db_number}", start, size, tag.area.name != "PE", dtype=dtype)
+
+
+def make(url: Url, io: Io, addresses: Sequence[str]) -> Port:
+    url.allow("rack", "slot")
+    cpu = 0x100 | url.number("rack", 0, 0, 7) << 5 | url.number("slot", 1, 0, 31)
+    return S7Port(*url.host_and_port(102), cpu, io.timeout)
+
+
+def _memory(place: Place) -> tuple[S7Area, int]:
+    area, block = place.area.split()
+    return _AREAS[area], int(block)
+
+
+def _whole_bytes(place: Place) -> Place:
+    return Place(place.area, place.start // 8 * 8, max(place.size, 8))
+
+
+class S7Port:
+    def __init__(self, host: str, port: int, cpu: int, timeout: float) -> None:
+        self._name = f"{host}:{port}"
+        self._connection = ISOTCPConnection(host, port, remote_tsap=cpu)
+        self._protocol = S7Protocol()
+        self._timeout = timeout
+
+    def open(self) -> None:
+        self.close()
+        with self._attempt("connect"):
+            self._connection.connect(self._timeout)
+            self._exchange(self._protocol.build_setup_communication_request())
+
+    def read(self, addresses: Sequence[str]) -> list[float]:
+        variables = [locate(address) for address in addresses]
+        data: dict[Place, bytes] = {}
+        for run, members in neighbours(set(map(_whole_bytes, variables)), _LONGEST):
+            start, size = run.start // 8, run.size // 8
+            with self._attempt(f"read {run.area}, {size} bytes from {start}"):
+                request = self._protocol.build_read_request(*_memory(run), start, S7WordLen.BYTE, size)
+                block = bytes(self._protocol.extract_read_data(self._exchange(request), S7WordLen.BYTE, size))
+            data |= {place: block[place.start // 8 - start : place.end // 8 - start] for place in members}
+        return [_decode(variable, data[_whole_bytes(variable)]) for variable in variables]
+
+    def write(self, values: Mapping[str, float]) -> None:
+        data = {}
+        for address, value in values.items():
+            if not (variable := locate(address)).writable:
+                raise PortError(f"{address} cannot be written")
+            data[variable] = np.array(fitted(value, variable.dtype, address), variable.dtype).tobytes()
+        for run, members in neighbours((variable for variable in data if variable.size > 1), _LONGEST):
+            self._write(run, run.start // 8, S7WordLen.BYTE, b"".join(data[member] for member in members))
+        # A bit goes alone, so that its neighbours in the byte stay as the PLC has them.
+        for bit in (variable for variable in data if variable.size == 1):
+            self._write(bit, bit.start, S7WordLen.BIT, data[bit])
+
+    def number_type(self, address: str) -> np.dtype[Any]:
+        return locate(address).dtype.newbyteorder("=")
+
+    def close(self) -> None:
+        self._connection.disconnect()
+
+    def _write(self, place: Place, start: int, unit: S7WordLen, data: bytes) -> None:
+        with self._attempt(f"write {place.area}, at byte {place.start // 8}"):
+            request = self._protocol.build_write_request(*_memory(place), start, unit, data)
+            self._protocol.check_write_response(self._exchange(request))
+
+    def _exchange(self, request: bytes) -> dict[str, Any]:
+        self._connection.send_data(request)
+        reply: dict[str, Any] = self._protocol.parse_response(self._connection.receive_data())
+        self._protocol.validate_pdu_reference(reply["sequence"])
+        return reply
+
+    @contextmanager
+    def _attempt(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # a malformed reply raises whatever the parser trips on
+            self.close()
+            hint = _REFUSAL_HINT if isinstance(error, S7ProtocolError) else ""
+            raise PortError(f"{self._name}: cannot {action}: {error}{hint}") from None
+
+
+def _decode(variable: Variable, data: bytes) -> float:
+    if variable.size == 1:
+        return float(data[0] >> variable.start % 8 & 1)
+    return float(np.frombuffer(data, variable.dtype)[0])

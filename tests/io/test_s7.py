@@ -1,0 +1,13 @@
+from contextlib import closing
+
+from tests.io import servers
+
+
+def test_bits_types_and_long_blocks(tmp_path):
+    with servers.s7(tmp_path) as rig, closing(rig.port()) as port:
+        port.open()
+        port.write({"DB1.DBD0:DWORD": 0x441B1000, "DB1.DBB4:BYTE": 0b1000})
+        assert port.read(["%DB1.DBD0:REAL", "DB1.DBX4.3:BOOL", "DB1.DBX4.2:BOOL"]) == [620.25, 1, 0]
+        values = {f"DB1.DBD{8 * i}:LREAL": i / 3 for i in range(70)}
+        port.write(values)
+        assert port.read(list(values)) == list(values.values())

@@ -1,0 +1,75 @@
+import math
+import threading
+import time
+from contextlib import closing, contextmanager
+
+import pytest
+
+from nnedge.config.io import Io
+from nnedge.io.drivers import make_port
+from nnedge.io.port import PortError
+from tests.io import servers
+
+
+@contextmanager
+def talking_to(folder, answer, timeout=0.5, boot_time=0.0):
+    with servers.instrument(folder, answer) as cable:
+        cable.boot_time = boot_time
+        time.sleep(0.05)
+        addresses = {"controlled.a.address": "A?", "controlled.b.address": "B?"}
+        with closing(make_port(Io(url=f"serial://{cable.path}", timeout=timeout), addresses)) as port:
+            port.open()
+            yield port, cable
+
+
+def test_forms_of_answer_and_command(tmp_path):
+    answers = {
+        "A?": "+1.50E+01",
+        "B?": "Ready\r\n -.5 ",
+        "T?": "T = 23.5 °C",
+        "SET 0.00001": "OK",
+        "N 7": "ERR",
+    }
+    with talking_to(tmp_path, answers.get) as (port, cable):
+        assert port.read(["A?", "B?", "T? -> T ={} °C"]) == [15, -0.5, 23.5]
+        cable.requests.clear()
+        port.write({"VOLT {} ->": 12.0, "SET {} -> OK": 1e-5})
+        assert b"".join(cable.requests) == b"VOLT 12\r\nSET 0.00001\r\n"
+        with pytest.raises(PortError, match="N 7 was not confirmed: it said 'ERR'"):
+            port.write({"N {int}": 7})
+
+
+def test_reading_a_command_sends_nothing(tmp_path):
+    with talking_to(tmp_path, lambda line: "1") as (port, cable):
+        cable.requests.clear()
+        assert math.isnan(port.read(["Q1 {}"])[0])
+        assert not cable.requests
+
+
+@pytest.mark.parametrize("answer", ["OVER", "2#3.5", "23,5", "1_0", "x" * 300 + "5", "9" * 300])
+def test_a_broken_sensor_is_a_bad_reading_and_spares_the_link(tmp_path, answer):
+    with talking_to(tmp_path, {"A?": answer, "B?": "2"}.get, timeout=0.3) as (port, _):
+        bad, good = port.read(["A?", "B?"])
+        assert math.isnan(bad)
+        assert good == 2
+
+
+def test_opening_waits_for_an_arduino_to_boot(tmp_path):
+    with talking_to(tmp_path, lambda line: "4", timeout=0.4, boot_time=1.5) as (port, cable):
+        assert len(cable.requests) > 3
+        assert port.read(["A?"]) == [4]
+
+
+def test_a_slow_instrument_with_a_backlog_stays_in_step(tmp_path):
+    def slowly(line):
+        time.sleep(0.15)
+        return {"A?": "1", "B?": "2"}[line]
+
+    with talking_to(tmp_path, slowly, timeout=1.0) as (port, cable):
+        cable.flowing.clear()
+        with pytest.raises(PortError):
+            port.read(["A?"])
+        port.close()
+        threading.Timer(0.05, cable.flowing.set).start()
+        port.open()
+        assert port.read(["B?", "A?"]) == [2, 1]
