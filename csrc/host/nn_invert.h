@@ -1,0 +1,23 @@
+/* Invert a static model: find the moves, within limits, whose results lie nearest the setpoints.
+ *
+ * Gauss-Newton with step halving. The caller runs the model, so any network in any arithmetic will do:
+ * it finds the results and slopes of `rows`, and calls nn_invert_step, until that returns 0. */
+#ifndef NN_INVERT_H
+#define NN_INVERT_H
+
+typedef struct {
+    int count, inputs, moves, outputs; /* `count` problems; the moves are the last of the inputs */
+    const double *tolerances;          /* [outputs] */
+    const double *home, *spreads;      /* [moves]: of equal answers, the fewest spreads from home is taken */
+    const double *low, *high;          /* [moves] */
+    const double *setpoints;           /* [count][outputs] */
+    double *rows;                      /* [count][inputs]: the moves to try next; within the limits at first */
+    double *cost;                      /* [count]: of the best moves so far; infinite at first */
+    double *best, *forecast;           /* [count][moves] and [count][outputs] */
+    double *work;                      /* moves * (2 * moves + 4) doubles */
+} nn_invert;
+
+/* results is [count][outputs], and slopes [count][outputs][inputs]. Returns how many problems are open. */
+int nn_invert_step(const nn_invert *problem, const double *results, const double *slopes);
+
+#endif

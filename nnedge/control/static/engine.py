@@ -1,0 +1,126 @@
+"""The engine for part-by-part processes: the control thread's half, and the samples' way to the learner."""
+
+import numpy as np
+
+from nnedge.archive import State
+from nnedge.config import Plant
+from nnedge.control.static.learner import INTAKE
+from nnedge.control.static.regulator import Regulator
+from nnedge.control.static.solver import Solver
+from nnedge.control.static.switch import Snapshot, WeightSwitch
+from nnedge.control.static.trim import trim
+from nnedge.models.static import inputs_of
+from nnedge.models.static_fit import fit_model
+from nnedge.networks.mlp import MLP
+from nnedge.records import Array, Decision, Event, Progress, Recording, Sample, Situation, Training
+
+RECENT = 64  # samples that wait for the learner; if it lags further, it misses the oldest
+
+
+class StaticEngine:
+    def __init__(self, plant: Plant, seed: int = 0) -> None:
+        self._plant, self._seed = plant, seed
+        self._low, self._high = plant.ranges(plant.manipulated.values())
+        self._max_steps = plant.max_steps
+        self._conditions = len(plant.disturbances)
+        self._inputs = self._conditions + len(plant.manipulated)
+        self._results = slice(self._inputs, self._inputs + len(plant.controlled))
+        self.ready = False
+
+    @property
+    def regulator_network(self) -> MLP:
+        """Conditions then moves to results or, for the inverse law, conditions then setpoints to moves."""
+        return self._switch.snapshot.regulator.network
+
+    def fit(self, recording: Recording, progress: Progress) -> Training:
+        fitted = fit_model(self._plant, recording, self._seed, progress)
+        switch = WeightSwitch.after_fit(self._plant, fitted, recording, self._seed)
+        self._start(switch, 0, np.empty((0, self._results.stop + len(self._plant.controlled) + 1)))
+        progress(1.0)
+        return fitted.training
+
+    def forecast(self, recording: Recording) -> Array:
+        return self._switch.snapshot.regulator.predict(inputs_of(recording))
+
+    def observe(self, sample: Sample) -> None:
+        # Whoever chose the move, a forward model learns the same from it, so `sample.ours` is not needed.
+        row = sample.disturbances, sample.manipulated, sample.controlled, sample.setpoints, (sample.number,)
+        count, rows = self._recent
+        self._recent = count + 1, np.concatenate((rows[1 - RECENT :], np.concatenate(row)[None]))
+
+    def decide(self, situation: Situation) -> Decision:
+        snapshot = self._switch.snapshot
+        regulator, conditions = snapshot.regulator, situation.disturbances
+        offset = self._trim(snapshot)
+        aim = situation.setpoints - offset
+        low = np.minimum(np.maximum(situation.applied - self._max_steps, self._low), self._high)
+        high = np.maximum(np.minimum(situation.applied + self._max_steps, self._high), self._low)
+
+        moves, forecast = self._choose(regulator, conditions, aim, low, high)
+        reachable = self._meets(forecast, aim)
+        if not reachable and np.isfinite(self._max_steps).any():
+            # A setpoint that only max_step holds back is reached a few parts later.
+            reachable = self._meets(self._solve(regulator, conditions, aim, self._low, self._high)[1], aim)
+        familiar = regulator.region.holds(np.concatenate((conditions, moves)))
+        return Decision(moves, (forecast + offset)[None], reachable, familiar)
+
+    def learn(self) -> list[Event]:
+        count, rows = self._recent
+        waiting = min(count - self._switch.taken, len(rows))
+        if not waiting:
+            return []
+        samples = [self._sample(row) for row in rows[-waiting:][:INTAKE]]
+        return self._switch.learn(samples, count - waiting + len(samples))
+
+    def state(self) -> State:
+        count, rows = self._recent
+        unexplained = min(count - self._switch.snapshot.outlook.explained, len(rows))
+        return self._switch.state() | {"count": count, "recent": rows[len(rows) - unexplained :]}
+
+    def restore(self, state: State) -> None:
+        self._start(WeightSwitch.from_state(self._plant, state), state["count"], state["recent"])
+
+    def _start(self, switch: WeightSwitch, count: int, rows: Array) -> None:
+        self._switch = switch
+        self._recent = count, rows  # replaced whole, so the learning thread may read it at any time
+        self._units = switch.learner.tolerances
+        tags = self._plant.controlled.values()
+        self._tolerances = np.array(
+            [tag.tolerance or unit for tag, unit in zip(tags, self._units, strict=True)]
+        )
+        self._solver = Solver(1, switch.learner.model, self._tolerances)
+        self.ready = True
+
+    def _sample(self, row: Array) -> Sample:
+        conditions, moves = row[: self._conditions], row[self._conditions : self._inputs]
+        return Sample(int(row[-1]), row[self._results], moves, conditions, row[self._results.stop : -1])
+
+    def _trim(self, snapshot: Snapshot) -> Array | float:
+        count, rows = self._recent
+        if count == snapshot.outlook.explained:
+            return 0.0
+        rows = rows[snapshot.outlook.explained - count :]
+        errors = rows[:, self._results] - snapshot.regulator.predict(rows[:, : self._inputs])
+        return trim(errors / self._units, snapshot.outlook) * self._units
+
+    def _choose(
+        self, regulator: Regulator, conditions: Array, aim: Array, low: Array, high: Array
+    ) -> tuple[Array, Array]:
+        if regulator.inverse:
+            moves = np.asarray(regulator.network.predict(np.concatenate((conditions, aim))))
+            forecast = regulator.predict(np.concatenate((conditions, moves)))
+            # The inverse knows no limits, and no setpoint that it was not taught: there, search instead.
+            if ((low <= moves) & (moves <= high)).all() and self._meets(forecast, aim):
+                return moves, forecast
+        return self._solve(regulator, conditions, aim, low, high)
+
+    def _solve(
+        self, regulator: Regulator, conditions: Array, aim: Array, low: Array, high: Array
+    ) -> tuple[Array, Array]:
+        moves, forecast = self._solver.solve(
+            regulator.tangent, conditions, aim, regulator.model.home, low, high
+        )
+        return moves[0], forecast[0]
+
+    def _meets(self, forecast: Array, aim: Array) -> bool:
+        return bool((np.abs(forecast - aim) <= self._tolerances).all())

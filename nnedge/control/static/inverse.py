@@ -1,0 +1,89 @@
+"""The paper's inverse network: conditions and setpoints in, moves out.
+
+It is taught from the forward model. In closed loop every result lies near the setpoint, so an inverse
+trained on the samples themselves forgets how much move a change of result takes.
+"""
+
+import numpy as np
+
+from nnedge.config import Plant
+from nnedge.control.static.solver import Solver
+from nnedge.models.static import Region, StaticModel
+from nnedge.networks.mlp import MLP
+from nnedge.networks.network import Scaling
+from nnedge.records import Array, Recording
+
+MAX_UNITS = 20
+LESSONS = 640
+ERROR_GOAL = 0.02  # tolerances, root mean square
+PENALTY = 1e-3  # on each squared weight, beside a squared miss of ERROR_GOAL
+# Multiplications that a teaching may take, and its most steps of Levenberg-Marquardt.
+FIRST_EFFORT, LATER_EFFORT = (4e10, 300), (1e9, 12)
+
+
+def new_inverse(plant: Plant, seed: int) -> MLP:
+    inputs, moves = len(plant.disturbances) + len(plant.controlled), len(plant.manipulated)
+    hidden = plant.model.hidden if plant.model.network == "mlp" else None
+    units = min(2 * inputs + moves + 6, MAX_UNITS)
+    network = MLP([inputs, *(hidden or [units]), moves], "tanh", seed, linear_path=True)
+    network.weights = network.weights / 2  # gentle units bend least where there are no lessons
+    return network
+
+
+def taught(
+    inverse: MLP,
+    plant: Plant,
+    model: StaticModel,
+    region: Region,
+    tolerances: Array,
+    lately: Recording,
+    effort: tuple[float, int],
+) -> MLP:
+    """A copy of `inverse` that has learnt to invert `model`."""
+    inputs, moves, gains = _lessons(plant, model, region, tolerances, lately)
+    conditions = len(plant.disturbances)
+    of_inputs, of_results = model.network.scaling
+    # Scaled so, the same weights stay right when an actuator weakens.
+    of_moves = Scaling(
+        of_inputs.offset[conditions:] / model.effects, of_inputs.scale[conditions:] / model.effects
+    )
+    centres = np.r_[of_inputs.offset[:conditions], of_results.offset]
+    network = inverse.copy()
+    network.scaling = Scaling(centres, np.r_[of_inputs.scale[:conditions], of_results.scale]), of_moves
+
+    goal = ERROR_GOAL**2 / ((gains * of_moves.scale / tolerances[:, None]) ** 2).sum(axis=1).max()
+    work, most = effort
+    steps = int(np.clip(work / (moves.size * network.shape.weight_count**2), 2, most))
+    return network.fit(inputs, moves, resume=True, goal=goal, iterations=steps, penalty=PENALTY * goal)
+
+
+def _lessons(
+    plant: Plant, model: StaticModel, region: Region, tolerances: Array, lately: Recording
+) -> tuple[Array, Array, Array]:
+    """Inputs, moves and the mean gains. Half cover the whole working range, and half the setpoints of late."""
+    random = np.random.default_rng(0)  # like lessons every time, so that the last weights are a good start
+    conditions = len(plant.disturbances)
+    rows = np.vstack([region.typical(LESSONS // 2, random), region.anywhere(LESSONS // 2, random)])
+    rows[:, conditions:] /= model.effects
+    # The box's corners give results far from any that were recorded, so those draw on typical rows.
+    setpoints = np.tile(model.predict(rows[: LESSONS // 2]), (2, 1))
+    picks = np.linspace(len(lately) - 1, 0, LESSONS // 2).round().astype(int)
+    if lately.setpoints is not None:
+        setpoints[::2] = lately.setpoints[picks]
+    rows[::20, :conditions] = lately.disturbances[picks[::10]]
+
+    low, high = plant.ranges(plant.manipulated.values())
+    forward = model.merged()
+    moves, _ = Solver(LESSONS, model, tolerances).solve(
+        lambda tried: forward.linearise(tried, by_weights=False)[:2],
+        rows[:, :conditions],
+        setpoints,
+        model.home,
+        low,
+        high,
+    )
+    # At a limit the inverse has a corner, which a smooth network cannot follow.
+    smooth = ((low < moves) & (moves < high)).all(axis=1)
+    kept = smooth if smooth.mean() > 0.2 else slice(None)
+    gains = model.gains(rows[:32])[:, conditions:]
+    return np.hstack([rows[:, :conditions], setpoints])[kept], moves[kept], gains

@@ -1,0 +1,172 @@
+"""The learner network: a Kalman filter on the forward model's weights, fed through the sample buffer."""
+
+from typing import Self
+
+import numpy as np
+
+from nnedge.archive import State
+from nnedge.config import Plant
+from nnedge.control.buffer import SampleBuffer
+from nnedge.control.static import changes
+from nnedge.control.static.changes import Evidence, Story
+from nnedge.kernel import Struct, lib, pointer
+from nnedge.models.static import StaticModel, inputs_of
+from nnedge.records import Array, Sample
+
+WINDOW = 40  # samples whose story may still be revised
+INTAKE = 24  # new samples in one round
+LONGEST_REST = 8  # samples
+ERROR_GOAL = 2.5  # standard deviations of the noise
+LEAST_NOISE = 0.1  # tolerances: the model's own misfit is noise too
+NOISE_MEMORY = 40  # samples
+REVISIONS = 4  # of the story in one round
+
+
+class Learner:
+    """The filter takes a sample for good only as it leaves the window, with the story that then stands.
+
+    `model` is the filter's estimate plus what the samples still in the window teach. Errors are counted in
+    tolerances, and `noise` and `doubt` are their variances.
+    """
+
+    def __init__(
+        self,
+        plant: Plant,
+        model: StaticModel,
+        covariance: Array,
+        noise: Array,
+        tolerances: Array,
+        kinds: Array,
+    ) -> None:
+        self.model, self.tolerances, self.kinds = model, tolerances, kinds
+        self.buffer = SampleBuffer(plant, WINDOW + LONGEST_REST + INTAKE)
+        self.story = Story()
+        self.noise = noise.clip(LEAST_NOISE**2)
+        self.doubt = np.zeros_like(noise)  # of the prediction for a part like the last
+        self.unsettled = self._untaught = 0  # counts of the newest samples
+        self._settled, self._covariance = model.parameters, covariance.copy()
+
+    def learn(self, samples: list[Sample]) -> int:
+        """Take up to INTAKE samples. Returns how many it trained on: none while it rests at its error goal."""
+        calm = self.story.is_calm(self.unsettled)
+        for sample in samples:
+            self.buffer.add(sample)
+        self.unsettled += len(samples)
+        self._untaught += len(samples)
+        if calm and self._untaught < LONGEST_REST and self._meets_error_goal(len(samples)):
+            return 0
+        self._train()
+        taught, self._untaught = self._untaught, 0
+        return taught
+
+    def state(self) -> State:
+        return {
+            "model": self.model.state(),
+            "settled": self._settled,
+            "covariance": self._covariance[np.triu_indices(len(self._settled))],
+            "noise": self.noise,
+            "tolerances": self.tolerances,
+            "kinds": self.kinds,
+            "story": self.story.state(),
+            "buffer": self.buffer.state(),
+            "counts": [self.unsettled, self._untaught],
+        }
+
+    @classmethod
+    def from_state(cls, plant: Plant, state: State) -> Self:
+        upper = np.triu_indices(len(state["settled"]))
+        covariance = np.empty((len(state["settled"]),) * 2)
+        covariance[upper] = covariance.T[upper] = state["covariance"]
+        model = StaticModel.from_state(state["model"])
+        learner = cls(plant, model, covariance, state["noise"], state["tolerances"], state["kinds"])
+        learner._settled, learner.story = state["settled"], Story.from_state(state["story"])
+        learner.unsettled, learner._untaught = map(int, state["counts"])
+        learner.buffer.restore(state["buffer"])
+        return learner
+
+    def _meets_error_goal(self, count: int) -> bool:
+        newest = self.buffer.newest(count)
+        errors = (newest.controlled - self.model.predict(inputs_of(newest))) / self.tolerances
+        return bool((errors**2 < ERROR_GOAL**2 * self.noise).all())
+
+    def _train(self) -> None:
+        window = self.buffer.newest(self.unsettled)
+        self._rows, self._results = inputs_of(window), window.controlled
+        predicted, slopes = self.model.with_parameters(self._settled).linearised(self._rows)
+        self._plain = self._evidence(self._results - predicted, slopes)
+
+        story, evidence = self.story, self._linearised(self.story)
+        for _ in range(REVISIONS):
+            before, (story, evidence) = story, self._revised(story, evidence)
+            if story == before:
+                break
+        self.story = story
+        self.model = self.model.with_parameters(self._settled + evidence.steps(story)[-1])
+        self._review_noise(evidence)
+        self._settle(evidence, self.unsettled - WINDOW)
+
+    def _review_noise(self, evidence: Evidence) -> None:
+        surprises, variances = evidence.surprises(self.story)
+        wild = self.story.wildness(evidence.rows) > 0
+        self.doubt = (self.noise * (1 - self.noise / variances[-1])).clip(0) * ~wild[-1]
+        # A wild result counts as a large one: if they keep coming, the sensor has grown noisy.
+        squares = np.where(wild[:, None], 9, surprises**2).clip(max=9)[-self._untaught :]
+        self.noise = (self.noise * (1 + (squares - 1) / NOISE_MEMORY).prod(axis=0)).clip(LEAST_NOISE**2)
+
+    def _revised(self, story: Story, evidence: Evidence) -> tuple[Story, Evidence]:
+        """The best story one edit away. The best of each kind is judged about its own parameters."""
+        suspects = changes.suspect_rows(story, evidence.surprises(story)[0])
+        if not suspects and not story.wander:
+            return story, evidence
+
+        def cost(story: Story, evidence: Evidence) -> float:
+            going_on = self.story.wander > 0
+            return evidence.cost(story) + (story.wander > 0) * (0.2 if going_on else changes.WANDER_PRICE)
+
+        stories = [pair for row in sorted(suspects) for pair in changes.variants(story, row, evidence.errors)]
+        stories += [(0, wandering) for wandering in changes.wanderings(story)]
+        leaders: dict[int, Story] = {}
+        for kind, other in sorted(stories, key=lambda pair: cost(pair[1], evidence)):
+            leaders.setdefault(kind, other)
+        finalists = [(other, self._linearised(other)) for other in leaders.values() if other != story]
+        return min([(story, evidence), *finalists], key=lambda pair: cost(*pair))
+
+    def _linearised(self, story: Story) -> Evidence:
+        """The results are linear in the weights but not in the effects, so a change of those needs Newton steps."""
+        evidence = self._plain
+        if any(mark.kind > 0 for mark in story.changes):
+            starts = [0, *(mark.row for mark in story.changes if mark.row), evidence.rows]
+            for _ in range(2):
+                steps = evidence.steps(story)
+                errors, slopes = np.empty_like(evidence.errors), np.empty_like(evidence.slopes)
+                for start, end in zip(starts, starts[1:], strict=False):
+                    step, rows = steps[end - 1], slice(start, end)
+                    model = self.model.with_parameters(self._settled + step)
+                    predicted, slopes[rows] = model.linearised(self._rows[rows])
+                    errors[rows] = self._results[rows] - predicted + slopes[rows] @ step
+                evidence = self._evidence(errors, slopes)
+        return evidence
+
+    def _evidence(self, errors: Array, slopes: Array) -> Evidence:
+        unit = self.tolerances
+        return Evidence(errors / unit, slopes / unit[:, None], self.noise, self._covariance, self.kinds)
+
+    def _settle(self, evidence: Evidence, count: int) -> None:
+        if count <= 0:
+            return
+        step = np.zeros_like(self._settled)
+        kalman = Struct(
+            "nn_kalman",
+            weights=len(step),
+            results=len(self.noise),
+            step=step,
+            covariance=self._covariance,
+            work=np.empty_like(step),
+        )
+        reopened = self.story.reopening(evidence.rows) @ self.kinds
+        arrays = evidence.slopes, evidence.errors, evidence.noise(self.story), reopened
+        if not lib.nn_kalman_update(kalman.c, count, *map(pointer, arrays)):
+            raise np.linalg.LinAlgError("the weights' covariance is no longer positive")
+        self._settled = self._settled + step
+        self.story = self.story.without_first(count)
+        self.unsettled -= count

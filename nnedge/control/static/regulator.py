@@ -1,0 +1,50 @@
+"""The regulator network: all that the control thread reads. The weight switch replaces it whole."""
+
+from typing import Self
+
+import numpy as np
+
+from nnedge.archive import State
+from nnedge.config import Plant
+from nnedge.models.static import Region, StaticModel
+from nnedge.networks import files
+from nnedge.networks.mlp import MLP
+from nnedge.records import Array
+
+
+class Regulator:
+    """`network` chooses the moves: it is the forward model or its inverse, in the arithmetic of plant.toml."""
+
+    def __init__(self, plant: Plant, model: StaticModel, inverse: MLP | None, region: Region) -> None:
+        self.model, self.inverse, self.region = model, inverse, region
+        self._forward = model.merged()
+        self.network = inverse or self._forward
+        if plant.model.precision == "fixed":
+            self.network = self.network.quantize(self._working_range(plant))
+        self._predictor = self._forward if inverse else self.network
+
+    def predict(self, rows: Array) -> Array:
+        return np.asarray(self._predictor.predict(rows))
+
+    def tangent(self, rows: Array) -> tuple[Array, Array]:
+        """Results and their slopes. In fixed point, the float twin's slopes only steer the search."""
+        results, slopes, _ = self._forward.linearise(rows, by_weights=False)
+        return results if self._predictor is self._forward else self.predict(rows), slopes
+
+    def state(self) -> State:
+        state = {"model": self.model.state(), "region": vars(self.region)}
+        return state | {"inverse": self.inverse.state()} if self.inverse else state
+
+    @classmethod
+    def from_state(cls, plant: Plant, state: State) -> Self:
+        inverse = files.from_state(state["inverse"]) if "inverse" in state else None
+        return cls(plant, StaticModel.from_state(state["model"]), inverse, Region(**state["region"]))
+
+    def _working_range(self, plant: Plant) -> Array:
+        random = np.random.default_rng(0)
+        rows = np.vstack([self.region.box, self.region.anywhere(200, random)])
+        conditions = len(plant.disturbances)
+        if self.inverse:
+            return np.hstack([rows[:, :conditions], self.model.network.predict(rows)])
+        rows[:2, conditions:] = plant.ranges(plant.manipulated.values())
+        return rows

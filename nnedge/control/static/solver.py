@@ -1,0 +1,61 @@
+"""Invert a forward model by backpropagation to its inputs."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nnedge.kernel import Struct, lib, pointer
+from nnedge.models.static import StaticModel
+from nnedge.records import Array
+
+MAX_ITERATIONS = 25
+
+Tangent = Callable[[Array], tuple[Array, Array]]  # rows → results, and their slopes by the inputs
+
+
+class Solver:
+    """Solves `count` problems at once. It owns its scratch space, so each thread needs its own."""
+
+    def __init__(self, count: int, model: StaticModel, tolerances: Array) -> None:
+        moves, outputs = len(model.effects), len(tolerances)
+        conditions = model.network.inputs - moves
+        self._rows = np.zeros((count, conditions + moves))
+        self._conditions, self._tried = np.hsplit(self._rows, [conditions])
+        self._setpoints, self._forecast = np.zeros((2, count, outputs))
+        self._best, self._cost = np.zeros((count, moves)), np.zeros(count)
+        self._home, self._low, self._high = np.zeros((3, moves))
+        self._problem = Struct(
+            "nn_invert",
+            count=count,
+            inputs=conditions + moves,
+            moves=moves,
+            outputs=outputs,
+            tolerances=tolerances.copy(),
+            home=self._home,
+            spreads=model.network.scaling[0].scale[conditions:].copy(),
+            low=self._low,
+            high=self._high,
+            setpoints=self._setpoints,
+            rows=self._rows,
+            cost=self._cost,
+            best=self._best,
+            forecast=self._forecast,
+            work=np.zeros(moves * (2 * moves + 4)),
+        )
+
+    def solve(
+        self, tangent: Tangent, conditions: Array, setpoints: Array, home: Array, low: Array, high: Array
+    ) -> tuple[Array, Array]:
+        """The moves whose results are nearest the setpoints, and those results, a row for each problem.
+
+        The search starts from `home`, so the answer does not depend on earlier moves.
+        """
+        self._conditions[:], self._setpoints[:] = conditions, setpoints
+        self._home[:], self._low[:], self._high[:] = home, low, high
+        self._tried[:] = self._best[:] = np.minimum(np.maximum(home, low), high)
+        self._cost.fill(np.inf)
+        for _ in range(MAX_ITERATIONS):
+            results, slopes = tangent(self._rows)
+            if not lib.nn_invert_step(self._problem.c, pointer(results), pointer(slopes)):
+                break
+        return self._best.copy(), self._forecast.copy()

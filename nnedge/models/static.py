@@ -1,0 +1,128 @@
+"""The forward model of a part-by-part process: conditions and moves in, results out."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nnedge.archive import State
+from nnedge.networks import files
+from nnedge.networks.mlp import MLP
+from nnedge.networks.network import Scaling
+from nnedge.records import Array, Recording
+
+MARGIN = 0.25  # of a region's width: how far past it a point is still familiar
+
+
+def inputs_of(recording: Recording) -> Array:
+    return np.hstack([recording.disturbances, recording.manipulated])
+
+
+@dataclass(frozen=True)
+class StaticModel:
+    """A network with a linear path, behind actuators that may wear. A row is conditions, then moves.
+
+    Wear is kept out of the network, so that a weaker actuator is one number to learn and not a new curve.
+    """
+
+    network: MLP
+    effects: Array  # what is left of each actuator's effect; 1 when the history was recorded
+
+    @cached_property
+    def home(self) -> Array:
+        """The moves that do today what the history's mean moves did."""
+        return self.network.scaling[0].offset[-len(self.effects) :] / self.effects
+
+    @property
+    def output_layer(self) -> NDArray[np.intp]:
+        """Where its weights lie: a row per hidden unit, per input and for the bias; a column per result."""
+        inputs, *_, units, results = self.network.shape.sizes
+        total = self.network.shape.weight_count
+        return np.arange(total - (units + inputs + 1) * results, total).reshape(-1, results)
+
+    @property
+    def parameters(self) -> Array:
+        """What is learnt online: the output layer, in which the results are linear, then the effects."""
+        return np.concatenate([self.network.weights[self.output_layer.ravel()], self.effects])
+
+    def with_parameters(self, parameters: Array) -> Self:
+        network, weights = self.network.copy(), self.network.weights
+        weights[self.output_layer.ravel()], effects = np.split(parameters, [-len(self.effects)])
+        network.weights = weights
+        return replace(self, network=network, effects=effects)
+
+    def predict(self, rows: Array) -> Array:
+        return np.asarray(self.network.predict(rows * self._felt()))
+
+    def linearised(self, rows: Array) -> tuple[Array, Array]:
+        """The results, and their slopes by the parameters."""
+        moves, felt = -len(self.effects), self._felt()
+        results, by_inputs, by_weights = self.network.linearise(rows * felt)
+        by_effects = by_inputs[..., moves:] * rows[:, None, moves:]
+        by_parameters = np.concatenate([by_weights[..., -self.output_layer.size :], by_effects], axis=2)
+        return results, by_parameters
+
+    def gains(self, rows: Array) -> Array:
+        """The mean slope of each result by each input."""
+        gains: Array = self.network.jacobian(rows * self._felt()).mean(axis=0) * self._felt()
+        return gains
+
+    def merged(self) -> MLP:
+        """The same model as one plain network."""
+        network = self.network.copy()
+        inputs, outputs = network.scaling
+        network.scaling = Scaling(inputs.offset / self._felt(), inputs.scale / self._felt()), outputs
+        return network
+
+    def state(self) -> State:
+        return {"network": self.network.state(), "effects": self.effects}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        return cls(files.from_state(state["network"]), state["effects"])
+
+    def _felt(self) -> Array:
+        return np.concatenate([np.ones(self.network.shape.sizes[0] - len(self.effects)), self.effects])
+
+
+@dataclass(frozen=True)
+class Region:
+    """The rows that a model has seen: their extent along each input and along their principal axes."""
+
+    centre: Array
+    cloud: Array  # turns independent unit draws into rows like the history's
+    axes: Array  # (inputs, 2 × inputs)
+    extent: Array  # (2, axes): low and high
+
+    @classmethod
+    def of(cls, rows: Array, spreads: Array) -> Self:
+        centre = rows.mean(axis=0)
+        scaled = (rows - centre) / spreads
+        variances, principal = np.linalg.eigh(scaled.T @ scaled / len(rows))
+        cloud = (principal * np.sqrt(variances.clip(0))).T * spreads
+        axes = np.hstack([np.eye(len(centre)), principal]) / spreads[:, None]
+        return cls(centre, cloud, axes, np.zeros((2, axes.shape[1]))).including(rows)
+
+    def including(self, rows: Array) -> Self:
+        along = np.vstack([self.extent, (rows - self.centre) @ self.axes])
+        return replace(self, extent=np.array([along.min(axis=0), along.max(axis=0)]))
+
+    def holds(self, row: Array) -> bool:
+        (low, high), along = self.extent, (row - self.centre) @ self.axes
+        # The constant allows for the noise of an input that stood still in the history.
+        return bool((np.abs(2 * along - low - high) <= (1 + 2 * MARGIN) * (high - low) + 0.2).all())
+
+    @property
+    def box(self) -> Array:
+        """A row of each input's lowest value, and a row of its highest."""
+        return self.centre + self.extent[:, : len(self.centre)] / self.axes.diagonal()
+
+    def anywhere(self, count: int, random: np.random.Generator) -> Array:
+        low, high = self.box
+        return random.uniform(low, high, (count, len(low)))
+
+    def typical(self, count: int, random: np.random.Generator) -> Array:
+        rows: Array = self.centre + random.standard_normal((count, len(self.centre))) @ self.cloud
+        return rows.clip(*self.box)
