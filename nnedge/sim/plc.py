@@ -52,7 +52,7 @@ class Plc:
         self._handshake = lockstep or self._static
         self.addresses, registers = _lay_out(plant, self._handshake)
         self._server = Server(port, registers, 1, self._scan)
-        self._number = self._scans = 0
+        self._number = self._count = self._scans = 0
         self._heartbeat, self._beat_at = 0.0, -math.inf
         self._rival: Rival | None = None
         self._bump: Array | float = 0.0
@@ -110,7 +110,7 @@ class Plc:
         """Show the next part or period, wait up to `wait` seconds for the ack, then carry it out."""
         process = self.process
         with self._server.changed:
-            self._number += 1
+            self._number, self._count = self._number + 1, (self._count + 1) % COUNTS
             self._publish()
             acked = self._server.changed.wait_for(self._acked, wait)
             request = np.array([self[f"manipulated.{name}.address"] for name in process.plant.manipulated])
@@ -125,8 +125,15 @@ class Plc:
         notice = process.advance(self._moves)
         return Step(self._number, setpoints, disturbances, self._moves, process.truth, ours, notice)
 
+    def restart(self) -> None:
+        """As after a power cut: every register is 0 until the next step."""
+        with self._server.changed:
+            for key in self.addresses:
+                self[key] = 0
+            self._count, self._heartbeat, self._beat_at = 0, 0.0, -math.inf
+
     def _acked(self) -> bool:
-        return self._handshake and self["io.ack"] == self._number % COUNTS and self.heartbeat_alive
+        return self._handshake and self["io.ack"] == self._count and self.heartbeat_alive
 
     def _own_moves(self) -> Array:
         taking_over = self._rival is None
@@ -145,7 +152,7 @@ class Plc:
         if not self._static:
             self._store("controlled", "setpoint_address", self.process.setpoints)
         if self._handshake:
-            self["io.trigger"] = self._number % COUNTS
+            self["io.trigger"] = self._count
         self._scan()
 
     def _store(self, role: str, field: str, values: Iterable[float]) -> None:

@@ -78,3 +78,21 @@ def _type_and_order(kind: str = "", order: str = "ABCD") -> tuple[str, str]:
     if order not in ORDERS:
         raise InputError(f"the order is one of {', '.join(ORDERS)}, where A is the highest byte")
     return kind, order
+
+
+def lookalikes(text: str) -> list[str]:
+    """The addresses that people mean when they write this one, likeliest first."""
+    place = locate(text)
+    if place.area in BIT_TABLES:
+        return []
+    table, start, kind = place.area, place.start, place.type
+    orders = [place.order, *(order for order in ORDERS if order != place.order and place.size > 1)]
+    # Manuals count from 1, and put a digit for the table in front.
+    starts = [start, start - 1, start + 1, *(start - first for first in (30001, 40001))]
+    guesses = [
+        (table, at, kind, order) for at in starts for order in orders if 0 <= at <= (1 << 16) - place.size
+    ]
+    guesses += [(table, start, other, place.order) for other in TYPES if other[-2:] == kind[-2:]]
+    guesses.append(("input" if table == "holding" else "holding", start, kind, place.order))
+    written = (":".join(map(str, guess)).removesuffix(":ABCD") for guess in guesses)
+    return [address for address in written if locate(address) != place]
