@@ -14,6 +14,10 @@ StateFolder = Annotated[
     Path | None,
     typer.Option("--state", metavar="DIR", help="The state folder. Default: plant.state beside it."),
 ]
+PagePort = Annotated[
+    int, typer.Option("--port", min=0, max=65535, metavar="P", help="The page's port; 0 takes any free one.")
+]
+DEFAULT_PORT = 8620
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

@@ -17,12 +17,13 @@ from nnedge.sim.catalogue import find_process
 from nnedge.sim.plc import Step
 from nnedge.sim.process import Process
 from nnedge.sim.remote import RemotePlc
+from nnedge.web.bridge import page_served
 
 SECONDS = 24  # that a plant's own script takes, so that it can be watched
 LINES = 20
 
 
-def demo(name: str, law: str | None, steps: int | None) -> None:
+def demo(name: str, law: str | None, steps: int | None, port: int) -> None:
     kind = find_process(name)
     race = Race(kind(steps))
     with (
@@ -34,7 +35,11 @@ def demo(name: str, law: str | None, steps: int | None) -> None:
         console.print(f"{kind.title}: training on {len(recording):,} recorded rows.")
         print_fit(plant, fit_and_store(plant, recording, folder, plc.history_file.name).training)
         console.print(f"Controlling it by the {plant.control.law} law. The rival is {kind.rival_name}.")
-        with open_loop(plant, folder, "auto") as loop, shown(loop, race.standing, step_lines=False):
+        with (
+            open_loop(plant, folder, "auto") as loop,
+            shown(loop, race.standing, step_lines=False),
+            page_served(loop, kind.title, "127.0.0.1", port),
+        ):
             loop.spawn(lambda: _follow(plc, race, loop))
             loop.run()
     race.print_result()

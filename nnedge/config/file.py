@@ -56,8 +56,11 @@ def parse_plant(text: str, source: str = "plant.toml") -> Plant:
             'Write each key once, text in straight quotes ("…") and decimals with a point (1.5).'
         ) from None
     except ValidationError as error:
-        problems = dict.fromkeys(_explain(details) for details in error.errors())
-        raise InputError("\n".join(f"{source}: {problem}" for problem in problems)) from None
+        raise InputError("\n".join(f"{source}: {problem}" for problem in explain(error))) from None
+
+
+def explain(error: ValidationError) -> list[str]:
+    return list(dict.fromkeys(_explain(details) for details in error.errors()))
 
 
 def _explain(details: ErrorDetails) -> str:
@@ -68,6 +71,8 @@ def _explain(details: ErrorDetails) -> str:
     elif keys and keys[-1] in _EXAMPLES and details["type"] != "greater_than_equal":
         fault = "missing" if details["type"] == "missing" else f"{details['input']!r:.60} is not valid"
         problem = f"{fault}; write, for example, {_EXAMPLES[keys[-1]]}"
+    elif details["type"] == "json_invalid":
+        problem = details["msg"]
     elif details["type"] == "missing":
         problem = "missing; add it"
     elif details["type"] in ("model_type", "dict_type"):

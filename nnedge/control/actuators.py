@@ -35,7 +35,7 @@ class Actuators:
 
     def locate(self, read: Array) -> None:
         limits = self._limits
-        within = np.minimum(np.maximum(read, limits.low), limits.high)
+        within = limits.clip(read)
         self.position = np.where(abs(read - within) <= OVERTRAVEL * self._span, within, np.nan)
         # Steps count from our own command while a valve is still on its way there.
         self._base = np.where(self._measured & ~np.isnan(self._command), self._command, self.position)
@@ -55,8 +55,7 @@ class Actuators:
     @property
     def present(self) -> Array:
         """The move that stands, as the law should see it: with what the deadband and rounding withheld."""
-        present: Array = self._base + self._owed + self._trim
-        return np.minimum(np.maximum(present, self._limits.low), self._limits.high)
+        return self._limits.clip(self._base + self._owed + self._trim)
 
     def orders(self, moves: Array) -> Orders:
         limits = self._limits

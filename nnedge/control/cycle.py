@@ -29,6 +29,9 @@ class Limits:
         self.safe = np.array([np.nan if tag.safe == "hold" else tag.safe for tag in tags])
         self.resting = np.where(np.isnan(self.safe), (self.low + self.high) / 2, self.safe)
 
+    def clip(self, moves: Array) -> Array:
+        return np.minimum(np.maximum(moves, self.low), self.high)
+
     def window(self, present: Array) -> tuple[Array, Array]:
         low, high = self.bounds
         return np.maximum(low, present - self.max_step), np.minimum(high, present + self.max_step)

@@ -69,7 +69,7 @@ class Link:
         self._ranges = plant.ranges(plant.manipulated.values())
         # A board has no heartbeat: it goes to the safe values unless its outputs keep being written.
         self._rewrites = io_of(plant).url.startswith("board:")
-        self._standing = np.full(len(self._outputs), nan)
+        self._position = self._written = np.full(len(self._outputs), nan)
         self._count: int | None = None
         self._beats = 0
 
@@ -77,7 +77,7 @@ class Link:
         with self._connected():
             counts, raw = self._read_whole()
             values = np.array([raw[at] * tag.scale + tag.offset if at else nan for tag, at in self._sources])
-            controlled, self._standing, disturbances, setpoints = (values[role] for role in self._roles)
+            controlled, self._position, disturbances, setpoints = (values[role] for role in self._roles)
             signals = {key: raw.get(address, nan) for key, address in self._signals.items()}
             advance, unanswered, result_age = None, False, 1
             if counts:
@@ -87,7 +87,7 @@ class Link:
                 if len(counts) > 1:
                     result_age = (count - counts[1]) % min(wrap, self._wrap("result_part"))
         enabled = abs(signals.get("enable", 1)) > 0  # and not NaN
-        tags = controlled, self._standing, disturbances, setpoints
+        tags = controlled, self._position, disturbances, setpoints
         return Reading(*tags, advance, unanswered, result_age, enabled, signals.get("alive"))
 
     def write(self, orders: Orders) -> Array:
@@ -95,7 +95,8 @@ class Link:
         written = np.full(len(self._outputs), nan)
         moves = written if orders.moves is None else orders.moves
         if self._rewrites and orders.heartbeat:
-            moves = np.where(np.isnan(moves), self._standing, moves)
+            standing = np.where(np.isnan(self._written), self._position, self._written)
+            moves = np.where(np.isnan(moves), standing, moves)
         lows, highs = orders.window or self._ranges
         with self._connected():
             outputs, signals = {}, {}
@@ -113,6 +114,7 @@ class Link:
             for values in (outputs, signals):  # apart, so that no ack overtakes its moves
                 if values:
                     self._port.write(values)
+        self._written = written
         return written
 
     def close(self) -> None:

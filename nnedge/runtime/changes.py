@@ -1,19 +1,24 @@
 """An operator's changes to the running loop: checked whole, made between two scans, and recorded."""
 
+import time
 from concurrent.futures import Future
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
+from nnedge.config import Plant
 from nnedge.config.section import Count, Number, Section
 from nnedge.control.modes import Request
 from nnedge.errors import Failure, InputError
 from nnedge.records import Event
+from nnedge.runtime.host import sole_owner
 from nnedge.runtime.loop import Loop, require_heartbeat
-from nnedge.store import Loaded, Models, Store
+from nnedge.store import Journal, Loaded, Models, Store
 
 PATIENCE = 10.0  # seconds
+_RESET = Event("operator", "An operator reset the trip")
 
 Flag = Annotated[bool, Field(strict=True)]
 
@@ -31,6 +36,8 @@ class Change(Section):
 def make_change(loop: Loop, change: Change) -> None:
     """Call from any thread but the scan's. If any part is refused, nothing changes."""
     loaded = None
+    if change.as_trained and change.model is None:
+        raise InputError("as_trained needs the number of a model")
     if change.model is not None:
         with Store(loop.folder) as store:
             loaded = Models(store, loop.plant).load(change.model, change.as_trained)
@@ -52,6 +59,14 @@ def make_change(loop: Loop, change: Change) -> None:
         if done.cancel():
             raise Failure("the loop did not answer in time, so nothing was changed") from None
         done.result()
+
+
+def reset_stored_trip(plant: Plant, folder: Path) -> None:
+    """The reset, for a folder on which no loop runs."""
+    with sole_owner(folder), Store(folder) as store, store.transaction():
+        if store.setting("trip"):
+            store.set("trip", None)
+            Journal(store, plant).add_events([(time.time(), _RESET)])
 
 
 def _apply(loop: Loop, change: Change, loaded: Loaded | None) -> None:
@@ -89,4 +104,4 @@ def _apply(loop: Loop, change: Change, loaded: Loaded | None) -> None:
         supervisor.alarms.tell(Event("operator", f"An operator set the {', the '.join(said)}"))
     if change.reset and supervisor.trip:
         supervisor.reset()
-        supervisor.alarms.tell(Event("operator", "An operator reset the trip"))
+        supervisor.alarms.tell(_RESET)

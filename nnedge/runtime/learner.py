@@ -14,7 +14,8 @@ from nnedge.runtime.writer import Writer
 from nnedge.store import Loaded, Models
 
 IDLE = 0.05  # seconds between rounds when no step wakes it
-CHECKPOINT_INTERVAL = 60.0
+SNAPSHOT_INTERVAL = 5.0
+CHECKPOINT_INTERVAL = 60.0  # the samples since the last one are learnt again at a restart
 
 
 class Learner:
@@ -29,45 +30,50 @@ class Learner:
         self.loaded = loaded  # the scan thread replaces it when the model changes
         self.enabled = supervisor.plant.control.learning
         self.events: deque[Event] = deque()
-        self.rounds = 0
         self.wake = threading.Event()
         self._supervisor, self._models, self._writer, self._swap = supervisor, models, writer, swap
-        self._saved: tuple[Loaded | None, int, float] = (None, 0, 0.0)
-        self._trusted = b""  # the last checkpoint taken while the process was near its setpoint
+        self.snapshot = b""  # the engine's state a moment ago
+        self._trusted = b""  # the last snapshot taken while the process was near its setpoint
         self._stopping = False
 
     def run(self) -> None:
+        supervisor, loaded = self._supervisor, self.loaded
+        self._trusted = self._checkpoint(loaded)
+        number = supervisor.number
+        seen = saved = time.monotonic()
         while not self._stopping:
-            loaded, (saved, number, when) = self.loaded, self._saved
-            if loaded is not saved:
-                if saved:
-                    self._checkpoint(saved)
+            now = time.monotonic()
+            if self.loaded is not loaded:
+                if self.loaded.model != loaded.model:
+                    self._checkpoint(loaded)
+                loaded = self.loaded
                 self._trusted = self._checkpoint(loaded)
-            elif self._supervisor.misled:
+            elif supervisor.misled:
                 self._unlearn(loaded)
-            elif number != self._supervisor.number and time.monotonic() - when > CHECKPOINT_INTERVAL:
-                state = self._checkpoint(loaded)
-                if not self._supervisor.response.doubtful:
-                    self._trusted = state
+                continue
+            elif number != supervisor.number and now - seen > SNAPSHOT_INTERVAL:
+                number, seen, to_disk = supervisor.number, now, now - saved > CHECKPOINT_INTERVAL
+                self._checkpoint(loaded, to_disk)
+                saved = now if to_disk else saved
+                if not supervisor.response.doubtful:
+                    self._trusted = self.snapshot
             self.wake.wait(IDLE)
             self.wake.clear()
             if self.enabled:
                 self.events.extend(loaded.engine.learn())
-                self.rounds += 1
+        if supervisor.misled:
+            self._unlearn(self.loaded)
         self._checkpoint(self.loaded)
 
     def stop(self) -> None:
         self._stopping = True
         self.wake.set()
 
-    def _checkpoint(self, loaded: Loaded) -> bytes:
-        # The newest sample is numbered one below the step that finished it.
-        number, state = self._supervisor.number, archive.pack(loaded.engine.state())
-        self._saved = loaded, number, time.monotonic()
-        if model := loaded.model:
-            self._writer.save(
-                f"model {model.id}", lambda: self._models.save_learnt(model.id, number - 1, state)
-            )
+    def _checkpoint(self, loaded: Loaded, to_disk: bool = True) -> bytes:
+        number = self._supervisor.number - 1  # of the newest sample
+        self.snapshot = state = archive.pack(loaded.engine.state())
+        if to_disk and (model := loaded.model):
+            self._writer.save(f"model {model.id}", lambda: self._models.save_learnt(model.id, number, state))
         return state
 
     def _unlearn(self, loaded: Loaded) -> None:
@@ -75,6 +81,5 @@ class Learner:
         engine = build_engine(self._supervisor.plant)
         engine.restore(archive.unpack(self._trusted, "the last checkpoint"))
         self.loaded = replace(loaded, engine=engine)
-        self._checkpoint(self.loaded)
         self._swap(self.loaded)
         self.events.append(Event("unlearnt", "What was learnt since the process went wrong has been dropped"))

@@ -63,6 +63,7 @@ class Loop:
         # Each entry has a serial number and its time on the wall clock, which control never uses.
         self.steps: deque[tuple[int, float, Step]] = deque(maxlen=RECENT)
         self.events: deque[tuple[int, float, Event]] = deque(maxlen=RECENT)
+        self.switches = 0
         self.stopped = threading.Event()
         self._link = link
         self._deadline = max(3 * plant.process.period, io_of(plant).timeout)
@@ -179,6 +180,7 @@ class Loop:
         while self.learner.events:
             alarms.tell(self.learner.events.popleft())
         for event in alarms.take():
+            self.switches += event.kind == "weight-switch"
             self.writer.add_event(*_append(self.events, event))
 
     def _leave_safe(self) -> None:

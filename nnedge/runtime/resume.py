@@ -5,6 +5,7 @@ from contextlib import suppress
 from nnedge.control.supervisor import Supervisor
 from nnedge.errors import InputError
 from nnedge.store import Journal, Loaded, Store
+from nnedge.store.journal import sample_of
 
 GAP = 1000  # rows, so that no engine takes the next sample for the neighbour of the last
 MAX_REPLAYED = 600
@@ -24,8 +25,8 @@ def resume(store: Store, supervisor: Supervisor, loaded: Loaded) -> bool:
             supervisor.setpoints = plant.with_setpoints(supervisor.setpoints, {name: setpoint})
     learning = bool(_overridden(store, "learning", plant.control.learning))
     if learning and loaded.number is not None:
-        for sample in journal.samples(loaded.number, MAX_REPLAYED):
-            loaded.engine.observe(sample)
+        for row in journal.samples(loaded.number, MAX_REPLAYED):
+            loaded.engine.observe(sample_of(row))
             loaded.engine.learn()
     return learning
 

@@ -3,7 +3,6 @@
 import threading
 from collections import deque
 from collections.abc import Callable
-from math import nan
 from typing import TypeVar
 
 import numpy as np
@@ -31,16 +30,19 @@ class Writer:
         self._stopping = False
 
     def add_step(self, time: float, step: Step) -> None:
-        seen, sample, forecast = step.situation, step.sample, step.decision.forecast
+        seen, sample = step.situation, step.sample
         row = (
             *(time, seen.number, seen.controlled, step.position, seen.disturbances, seen.setpoints),
-            *(step.decision.moves, nan if forecast is None else forecast[0], MODES.index(step.mode)),
+            *(step.decision.moves, MODES.index(step.mode)),
         )
         learnt = b""
         if sample:
             tags = sample.controlled, sample.manipulated, sample.disturbances, sample.setpoints
             learnt = np.array((time, sample.number, *tags, sample.ours), self._journal.sample_type).tobytes()
         self._rows.append((np.array(row, self._journal.step_type).tobytes(), learnt))
+
+    def unsaved_steps(self) -> bytes:
+        return b"".join(step for step, _ in self._rows.copy())
 
     def add_event(self, time: float, event: Event) -> None:
         self._events.append((time, event))

@@ -81,6 +81,8 @@ class Store:
             with self.transaction():
                 for table in _SCHEMA:
                     self.query(f"CREATE TABLE IF NOT EXISTS {table}")
+                for table in ("chunks", "events"):
+                    self.query(f"CREATE INDEX IF NOT EXISTS {table}_by_time ON {table} (time)")
                 self.query(f"PRAGMA user_version = {VERSION}")
 
     @contextmanager

@@ -30,9 +30,7 @@ class Journal:
         shared += [("setpoints", "<f4", results)]
         self.sample_type = np.dtype([*shared, ("ours", "?")])
         # `manipulated` is where the actuators stood, `moves` the law's choice, `mode` an index of MODES.
-        self.step_type = np.dtype(
-            [*shared, ("moves", "<f4", moves), ("expected", "<f4", results), ("mode", "u1")]
-        )
+        self.step_type = np.dtype([*shared, ("moves", "<f4", moves), ("mode", "u1")])
 
     def append(self, steps: bytes, samples: bytes) -> None:
         store, rows = self._store, np.frombuffer(steps, self.step_type)
@@ -53,32 +51,35 @@ class Journal:
             self._store.query("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)", time, *astuple(event))
         self._store.query("DELETE FROM events WHERE id <= (SELECT max(id) FROM events) - ?", MAX_EVENTS)
 
-    def events(self, since: float = 0, limit: int = 1000) -> list[tuple[float, Event]]:
+    def events(self, limit: int) -> list[tuple[float, Event]]:
         """The newest events, oldest first, each with its time in seconds since 1970."""
-        sql = "SELECT time, kind, message, level FROM events WHERE time >= ? ORDER BY id DESC LIMIT ?"
-        return [(time, Event(*rest)) for time, *rest in reversed(self._store.query(sql, since, limit))]
+        sql = "SELECT time, kind, message, level FROM events ORDER BY id DESC LIMIT ?"
+        return [(time, Event(*rest)) for time, *rest in reversed(self._store.query(sql, limit))]
+
+    def times_of(self, kind: str, since: float) -> list[float]:
+        sql = "SELECT time FROM events WHERE time >= ? AND kind = ? ORDER BY time DESC LIMIT 1000"
+        return [time for (time,) in self._store.query(sql, since, kind)]
 
     def last_number(self) -> int:
         found = self._store.query("SELECT number FROM chunks ORDER BY id DESC LIMIT 1")
         return int(found[0][0]) if found else 0
 
     def steps(self, since: float = 0) -> Rows:
-        rows = self._rows("steps", self.step_type, "time >= ?", since)
-        recent: Rows = rows[rows["time"] >= since]
-        return recent
+        """From the chunk that holds the time `since` on."""
+        return self._rows(
+            "steps", self.step_type, "id >= (SELECT min(+id) FROM chunks WHERE time >= ?)", since
+        )
 
-    def samples(self, after: int, limit: int) -> list[Sample]:
-        """The newest samples whose numbers are above `after`."""
-        recent = "number > ? AND id > (SELECT max(id) FROM chunks) - ?"
-        rows = self._rows("samples", self.sample_type, recent, after, limit)
-        rows = rows[rows["number"] > after][-limit:]
-        return [Sample(int(row["number"]), ours=bool(row["ours"]), **_columns(row)) for row in rows]
+    def samples(self, after: int = 0, limit: int | None = None) -> Rows:
+        """The samples whose numbers are above `after`, or the newest `limit` of them."""
+        chunks = "SELECT id FROM chunks WHERE number > ? AND length(samples) ORDER BY id DESC LIMIT ?"
+        wanted = f"id IN ({chunks})"
+        rows = self._rows("samples", self.sample_type, wanted, after, limit or -1)
+        newer: Rows = rows[rows["number"] > after]
+        return newer[-limit:] if limit else newer
 
     def recording(self, after: int = 0) -> Recording:
-        """The samples as a history to train on: all of them, or those of the runs since row `after`."""
-        rows = self._rows("samples", self.sample_type, "number >= ?", after)
-        breaks = np.flatnonzero(np.diff(rows["number"]) != 1) + 1
-        return Recording(starts=(0, *breaks.tolist()), **_columns(rows))
+        return recording_of(self.samples(after))
 
     def _rows(self, column: str, dtype: np.dtype[np.void], condition: str, *values: object) -> Rows:
         layout = "layout = (SELECT id FROM layouts WHERE tags = ?)"
@@ -86,6 +87,15 @@ class Journal:
         return np.frombuffer(
             b"".join(blob for (blob,) in self._store.query(sql, self._layout, *values)), dtype
         )
+
+
+def recording_of(samples: Rows) -> Recording:
+    breaks = np.flatnonzero(np.diff(samples["number"]) != 1) + 1
+    return Recording(starts=(0, *breaks.tolist()), **_columns(samples))
+
+
+def sample_of(row: np.void) -> Sample:
+    return Sample(int(row["number"]), ours=bool(row["ours"]), **_columns(row))
 
 
 def _columns(rows: Rows | np.void) -> dict[str, Any]:

@@ -2,6 +2,8 @@ from typing import Annotated
 
 import typer
 
+from nnedge.cli.options import DEFAULT_PORT, PagePort
+
 
 def command(
     plant: Annotated[
@@ -9,8 +11,9 @@ def command(
     ] = "rebar",
     law: Annotated[str | None, typer.Option(help="predictive (the default), inverse or pid.")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="How many parts or periods to run.")] = None,
+    port: PagePort = DEFAULT_PORT,
 ) -> None:
     """Train on a simulated plant, and control it over Modbus TCP while it wears."""
     from nnedge.cli.showcase import demo
 
-    demo(plant, law, steps)
+    demo(plant, law, steps, port)

@@ -1,21 +1,18 @@
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from nnedge.cli.options import PlantFile, StateFolder, blaming
-
-
-class StartMode(StrEnum):
-    shadow = "shadow"
-    auto = "auto"
+from nnedge.cli.options import DEFAULT_PORT, PagePort, PlantFile, StateFolder, blaming
 
 
 def command(
     plant_file: PlantFile,
     mode: Annotated[
-        StartMode, typer.Option(help="shadow writes nothing to the plant; auto moves its actuators.")
-    ] = StartMode.shadow,
+        Literal["shadow", "auto"],
+        typer.Option(help="shadow writes nothing to the plant; auto moves its actuators."),
+    ] = "shadow",
+    port: PagePort = DEFAULT_PORT,
+    host: Annotated[str, typer.Option(help="The address that the page listens on.")] = "127.0.0.1",
     state: StateFolder = None,
 ) -> None:
     """Control the plant, and keep learning."""
@@ -23,7 +20,13 @@ def command(
     from nnedge.config import read_plant
     from nnedge.runtime.loop import open_loop
     from nnedge.store import state_folder
+    from nnedge.web.bridge import page_served
 
     plant, folder = read_plant(plant_file), state_folder(plant_file, state)
-    with blaming(plant_file), open_loop(plant, folder, mode.value) as loop, shown(loop):
+    with (
+        blaming(plant_file),
+        open_loop(plant, folder, mode) as loop,
+        shown(loop),
+        page_served(loop, plant_file.resolve().parent.name + "/" + plant_file.name, host, port),
+    ):
         loop.run()

@@ -1,0 +1,64 @@
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from nnedge.cli.options import AsJson, PlantFile, StateFolder, assignments
+
+Values = list[str] | None
+
+
+def command(
+    plant_file: PlantFile,
+    setpoint: Annotated[Values, typer.Option(metavar="TAG=VALUE", help="A new setpoint.")] = None,
+    mode: Annotated[Literal["shadow", "manual", "auto"] | None, typer.Option(help="A new mode.")] = None,
+    move: Annotated[Values, typer.Option(metavar="TAG=VALUE", help="A move, in manual mode.")] = None,
+    learning: Annotated[Literal["on", "off"] | None, typer.Option(help="Online learning.")] = None,
+    reset: Annotated[bool, typer.Option("--reset", help="Reset a trip.")] = False,
+    model: Annotated[int | None, typer.Option(metavar="N", help="Control with stored model N.")] = None,
+    as_trained: Annotated[
+        bool, typer.Option("--as-trained", help="With --model: drop what that model has learnt online.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Go to auto without asking.")] = False,
+    state: StateFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change the running loop."""
+    from nnedge.cli.status_text import described
+    from nnedge.cli.terminal import console
+    from nnedge.store import state_folder
+    from nnedge.web.address import NotRunning, call
+
+    given: dict[str, Any] = {
+        "setpoints": {name: value for name, (value,) in assignments("--setpoint", setpoint or ()).items()},
+        "moves": {name: value for name, (value,) in assignments("--move", move or ()).items()},
+        "mode": mode,
+        "learning": learning and learning == "on",
+        "reset": reset or None,
+        "model": model,
+        "as_trained": as_trained or None,
+    }
+    change = {key: value for key, value in given.items() if value not in (None, {})}
+    if not change:
+        raise typer.BadParameter("say what to change, such as --setpoint TAG=VALUE")
+    folder = state_folder(plant_file, state)
+    if mode == "auto" and not yes:
+        call(folder)
+        typer.confirm("In auto, nnedge moves the real plant. Go ahead?", abort=True, err=True)
+    try:
+        status = call(folder, change)
+    except NotRunning:
+        if list(change) != ["reset"] or not folder.is_dir():
+            raise
+        _reset_stopped(plant_file, folder)
+        console.print(json.dumps({"trip": None}) if as_json else "No trip is latched now.")
+    else:
+        console.print(json.dumps(status, indent=2) if as_json else described(status))
+
+
+def _reset_stopped(plant_file: Path, folder: Path) -> None:
+    from nnedge.config import read_plant
+    from nnedge.runtime.changes import reset_stored_trip
+
+    reset_stored_trip(read_plant(plant_file), folder)

@@ -1,0 +1,17 @@
+import json
+
+from nnedge.cli.options import AsJson, PlantFile, StateFolder
+
+
+def command(plant_file: PlantFile, state: StateFolder = None, as_json: AsJson = False) -> None:
+    """Show the running loop."""
+    from nnedge.cli.status_text import described
+    from nnedge.cli.terminal import console
+    from nnedge.store import state_folder
+    from nnedge.web.address import call
+
+    status = call(state_folder(plant_file, state))
+    if as_json:
+        print(json.dumps(status, indent=2))
+    else:
+        console.print(described(status, events=5))

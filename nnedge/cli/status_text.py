@@ -1,0 +1,56 @@
+"""A loop's status for the terminal: `nnedge status` prints it, and `nnedge run` keeps it live."""
+
+import time
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from nnedge.cli.terminal import table
+
+_STYLES = {"info": "", "warning": "yellow", "alarm": "bold red"}
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None or value != value else f"{value:.6g}"
+
+
+def stamped(when: float | None, text: str, style: str = "") -> Text:
+    return Text(text if when is None else f"{time.strftime('%H:%M:%S', time.localtime(when))} {text}", style)
+
+
+def event_line(level: str, message: str, when: float | None = None) -> Text:
+    return stamped(when, f"{level}: {message}", _STYLES[level])
+
+
+def described(status: dict[str, Any], events: int = 0) -> Group:
+    model = f"model {status['model']['id']}" if status["model"] else "no model"
+    heading = (
+        f"Mode {status['mode']}, {'' if status['in_control'] else 'not '}in control; "
+        f"{status['law']} law, {model}, learning {'on' if status['learning'] else 'off'}"
+    )
+    acting = status["in_control"] and status["mode"] != "manual"
+    notes = {
+        name: f"{'move' if acting else 'would be'} {number(tag['move'])}"
+        for name, tag in status["manipulated"].items()
+    }
+    errors = status.get("prediction_error")
+    for name, tag in status["controlled"].items():
+        notes[name] = f"setpoint {tag['setpoint']:g}"
+        if errors and errors["now"][name] is not None:
+            notes[name] += (
+                f"; prediction error {errors['now'][name]:.2g}, as trained {errors['as_trained'][name]:.2g}"
+            )
+    tags = status["controlled"] | status["manipulated"] | status["disturbances"]
+    rows = [(name, number(tag["value"]), tag["unit"], notes.get(name, "")) for name, tag in tags.items()]
+    lines: list[RenderableType] = [Text(heading, "bold"), table(("Tag", "Value", "Unit", ""), rows)]
+    if status["stale"]:
+        lines.append(event_line("warning", "The plant is not answering, so these values are old"))
+    lines += [event_line(alarm["level"], alarm["message"]) for alarm in status["alarms"]]
+    if events:
+        lines.append(Text("\nLatest events", "bold"))
+        lines += [
+            event_line(event["level"], event["message"], event["time"])
+            for event in status["events"][-events:]
+        ]
+    return Group(*lines)
