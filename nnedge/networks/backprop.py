@@ -1,7 +1,7 @@
 """Passes of backpropagation with momentum, in either arithmetic."""
 
 import math
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,8 @@ Rows = NDArray[Any]
 class Learner(Protocol):
     shape: Shape
     velocity: Rows
+
+    def copy(self) -> Self: ...
 
     def get_weights(self) -> Rows: ...
 

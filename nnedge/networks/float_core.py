@@ -1,17 +1,19 @@
 """The C struct of a floating-point MLP and its memory. Nothing here checks its arguments or takes a lock."""
 
 import copy
+import math
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nnedge.kernel import NULL, Struct, aligned, chosen_width, lib, new, pointer
-from nnedge.networks.network import Scaling
+from nnedge.networks.network import Floats, Scaling
 from nnedge.networks.shape import Shape
 from nnedge.records import Array
 
 Singles = NDArray[np.float32]
+LARGEST = 1e12  # of weights, and of training values in network units: their products stay finite
 
 
 class FloatCore:
@@ -64,6 +66,11 @@ class FloatCore:
     def set_weights(self, flat: Array) -> None:
         lib.nn_mlp_set_weights(self.c, pointer(flat))
 
+    def predict(self, x: Floats, y: Floats) -> bool:
+        """False if an input is not finite."""
+        run = lib.nn_mlp_predict_floats if x.dtype == np.float32 else lib.nn_mlp_predict_doubles
+        return bool(run(self.c, pointer(x), pointer(y), x.size // x.shape[-1], self.work))
+
     def errors(self, x: Singles, y: Singles) -> Array:
         """Each output's sum of squared errors. From here on, values are in network units."""
         squares = np.empty(self.c.outputs)
@@ -75,7 +82,8 @@ class FloatCore:
     ) -> float:
         """Backpropagation on the rows that `order` names. Returns the sum of squared errors, or NaN."""
         rows, count = (NULL, len(x)) if order is None else (pointer(order), len(order))
-        return float(lib.nn_mlp_learn(self.c, pointer(x), pointer(y), rows, count, rate, momentum, self.work))
+        squares = lib.nn_mlp_learn(self.c, pointer(x), pointer(y), rows, count, rate, momentum, self.work)
+        return float(squares) if np.abs(self._memory).max() < LARGEST else math.nan
 
     def normal_equations(self, x: Singles, y: Singles, emphasis: Array) -> tuple[Array, Array]:
         """J'J, of which only the upper triangle counts, and J'e."""

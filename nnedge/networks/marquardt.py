@@ -16,7 +16,7 @@ MAX_EMPHASIS = 30.0  # of the cleanest output over the noisiest
 
 
 def train(
-    core: FloatCore, x: Singles, y: Singles, goal: float, iterations: int, penalty: Array | None
+    core: FloatCore, x: Singles, y: Singles, goal: float, iterations: int | None, penalty: Array | None
 ) -> Fit:
     """Minimise the sum of squared errors plus penalty · weights², in network units."""
     weights = core.get_weights()
@@ -26,7 +26,7 @@ def train(
     squares = core.errors(x, y)
     damping, stalls, done = 1e-3 * len(x), 0, 0
     factor = np.empty((len(weights),) * 2)
-    while done < iterations and stalls < 5 and squares.sum() / y.size > max(goal, RESOLUTION):
+    while done < (iterations or ITERATIONS) and stalls < 5 and squares.sum() / y.size > max(goal, RESOLUTION):
         curvature, gradient = core.normal_equations(x, y, emphasis)
         gradient -= penalty * weights
         cost = emphasis**2 @ squares + penalty @ weights**2

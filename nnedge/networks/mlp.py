@@ -1,10 +1,8 @@
-"""The multilayer perceptron, in floating point."""
+"""The multilayer perceptron in floating point."""
 
 import math
-import threading
 from collections.abc import Sequence
-from os import PathLike
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,22 +10,25 @@ from numpy.typing import ArrayLike
 from nnedge.archive import State
 from nnedge.errors import InputError
 from nnedge.kernel import lib, pointer
-from nnedge.networks import backprop, files, marquardt
-from nnedge.networks.float_core import FloatCore, Singles
-from nnedge.networks.network import Fit, Floats, Scaling, as_rows, as_samples, require_finite, result_array
+from nnedge.networks import backprop, formats, marquardt
+from nnedge.networks.feedforward import Feedforward
+from nnedge.networks.float_core import LARGEST, FloatCore, Singles
+from nnedge.networks.network import Floats, Scaling, as_rows, as_samples, require_finite
 from nnedge.networks.shape import Activation, Shape
 from nnedge.records import Array
 
+if TYPE_CHECKING:
+    from nnedge.networks.fixed import FixedMLP
+
 MARQUARDT_WEIGHTS = 700  # its steps cost the cube of this, so larger networks use backpropagation
 MAX_MARQUARDT_WEIGHTS = 3000
-LARGEST = 1e12  # of weights, and of training values in network units: their products stay finite
 
 
-class MLP:
+class MLP(Feedforward[FloatCore]):
     """A multilayer perceptron that takes and gives engineering units. Threads may share one.
 
     `layers` counts the inputs and then each layer's units. `activation` is that of every hidden layer, or a
-    list of them, and `output` that of the last layer. With `linear_path`, the last layer also reads the inputs.
+    list of them, and `output` that of the last layer. With `linear_path`, the last layer reads the inputs too.
     """
 
     def __init__(
@@ -39,28 +40,15 @@ class MLP:
         output: str | Activation = "linear",
         linear_path: bool = False,
     ) -> None:
-        self.shape = Shape.of(layers, activation, output, linear_path)
-        self.seed = seed
-        self.last_fit: Fit | None = None
-        self._lock = threading.RLock()
-        self._core = FloatCore(self.shape)
+        super().__init__(FloatCore(Shape.of(layers, activation, output, linear_path)), seed)
         self._core.set_weights(self.shape.random_weights(seed))
         self._scaling = Scaling(np.zeros(self.inputs), 1), Scaling(np.zeros(self.outputs), 1)
-
-    def __repr__(self) -> str:
-        return f"<MLP {self.shape}>"
-
-    @property
-    def inputs(self) -> int:
-        return self.shape.sizes[0]
-
-    @property
-    def outputs(self) -> int:
-        return self.shape.sizes[-1]
+        # Each input's least and greatest training value, in network units.
+        self._reach = np.array([[-1.0], [1.0]]).repeat(self.inputs, axis=1)
 
     @property
     def c(self) -> Any:
-        """The nn_mlp pointer, for inner loops in C. It is valid while this network lives, and takes no lock."""
+        """The nn_mlp pointer, for inner loops in C. It is valid while this network lives, and has no lock."""
         return self._core.c
 
     def new_work(self) -> Singles:
@@ -89,19 +77,6 @@ class MLP:
             matrix *= activation.slope
         return matrices
 
-    @property
-    def scaling(self) -> tuple[Scaling, Scaling]:
-        """That of the inputs, and that of the outputs."""
-        return self._scaling
-
-    @scaling.setter
-    def scaling(self, pair: tuple[Scaling, Scaling]) -> None:
-        if [len(scaling.scale) for scaling in pair] != [self.inputs, self.outputs]:
-            raise InputError(f"{self.shape} takes scalings of {self.inputs} and {self.outputs} columns")
-        with self._lock:
-            self._core.set_scaling(*pair)
-            self._scaling = pair[0], pair[1]
-
     def scale_to(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Map the ranges of these rows to -1..1, or to the middle 80% of a bounded output's range."""
         x, y = as_samples(x, y, self.inputs, self.outputs)
@@ -110,29 +85,17 @@ class MLP:
         last = self.shape.activations[-1]
         low, high = last.bounds or ((0.0, 2.0) if last.name == "relu" else (-1.25, 1.25))
         margin = 0.1 * (high - low)
-        self.scaling = Scaling.spanning(x), Scaling.spanning(y, low + margin, high - margin)
-        return self
-
-    def predict(self, x: ArrayLike, out: Floats | None = None) -> Floats:
-        """The outputs for one row or a batch: in float32 if `x` is, and otherwise in float64."""
-        rows = as_rows(x, self.inputs, "x")
-        y = result_array(rows, self.outputs, out)
-        run = lib.nn_mlp_predict_floats if rows.dtype == np.float32 else lib.nn_mlp_predict_doubles
         with self._lock:
-            finite = run(self._core.c, pointer(rows), pointer(y), rows.size // self.inputs, self._core.work)
-        if not finite:
-            _refuse(rows)
-        if out is None or y is out:
-            return y
-        out[...] = y
-        return out
+            self.scaling = Scaling.spanning(x), Scaling.spanning(y, low + margin, high - margin)
+            self._reach = self._reach.clip(-1, 1)
+        return self
 
     def jacobian(self, x: ArrayLike) -> Array:
         """The outputs' derivatives by the inputs: (outputs, inputs) for each row."""
         return self.linearise(x, by_weights=False)[1]
 
     def linearise(self, x: ArrayLike, by_weights: bool = True) -> tuple[Array, Array, Array]:
-        """The outputs, and their derivatives by the inputs and by the flat weights, for one row or a batch."""
+        """The outputs, and their derivatives by the inputs and by the flat weights, for a row or a batch."""
         self.shape.require_derivatives()
         rows = as_rows(x, self.inputs, "x").astype(np.float64, copy=False)
         shape = (*rows.shape[:-1], self.outputs)
@@ -140,9 +103,8 @@ class MLP:
         weights = np.empty((*shape, self.shape.weight_count if by_weights else 0))
         arrays = pointer(rows), pointer(y), pointer(inputs), pointer(weights if by_weights else None)
         with self._lock:
-            finite = lib.nn_mlp_jacobians(self._core.c, *arrays, rows.size // self.inputs, self._core.work)
-        if not finite:
-            _refuse(rows)
+            if not lib.nn_mlp_jacobians(self._core.c, *arrays, rows.size // self.inputs, self._core.work):
+                _refuse(rows)
         return y, inputs, weights
 
     def fit(
@@ -163,27 +125,45 @@ class MLP:
         It stops at the mean squared error `goal`, in network units. `penalty` multiplies each squared weight
         in Levenberg-Marquardt, and is otherwise set from the data. `rate` and `momentum` are backpropagation's.
         """
-        self.shape.require_derivatives()
-        x, y = as_samples(x, y, self.inputs, self.outputs)
-        if not len(x):
-            raise InputError("x and y have no rows")
-        if iterations is not None and iterations < 1:
-            raise InputError(f"iterations must be at least 1, not {iterations}")
+        x, y = self._training_rows(x, y, iterations)
         draft = self.copy()  # so that an interrupted fit changes nothing, and other threads need not wait
         if not resume:
             draft.scale_to(x, y).weights = self.shape.random_weights(self.seed)
-        core, samples = draft._core, draft._in_network_units(x, y)
-        core.velocity[:] = 0
+        core, samples = draft._core, draft._samples(x, y)
         if self._trainer(trainer, penalty, rate) == "backpropagation":
             report = backprop.train(core, *samples, goal, iterations, rate, momentum, self.seed)
         else:
-            report = marquardt.train(
-                core, *samples, goal, iterations or marquardt.ITERATIONS, self._penalty(penalty)
-            )
+            report = marquardt.train(core, *samples, goal, iterations, self._penalty(penalty))
         with self._lock:
-            self.weights, self.scaling, self.last_fit = draft.weights, draft.scaling, report
+            self.weights, self.scaling, self._reach = draft.weights, draft.scaling, draft._reach
             self._core.velocity[:] = 0
+            self.last_fit = report
         return self
+
+    def quantize(self, x: ArrayLike | None = None) -> "FixedMLP":
+        """A fixed-point copy, whose formats leave headroom past the training rows and any rows `x`."""
+        from nnedge.networks.fixed import FixedMLP
+
+        with self._lock:
+            reach = self._reach
+            if x is not None:
+                require_finite(rows := as_rows(x, self.inputs, "x"), "x")
+                reach = _widened(reach, self._scaling[0].to_network(rows))
+            return FixedMLP(formats.quantize(self.shape, self.matrices(), reach), self._scaling, self.seed)
+
+    def state(self) -> State:
+        with self._lock:
+            weights = self.weights.astype(np.float32)
+            saved = {"kind": "mlp", "shape": self.shape.state(), "weights": weights, "reach": self._reach}
+            return saved | self._scaling_state()
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        shape = Shape.from_state(state["shape"])
+        net = cls(shape.sizes, shape.activations, linear_path=shape.linear_path)
+        net.weights, net.scaling = state["weights"], cls._scaling_from(state)
+        net._reach = _widened(net._reach, state["reach"])
+        return net
 
     def _trainer(self, trainer: str | None, penalty: ArrayLike | None, rate: float | None) -> str:
         small = self.shape.weight_count <= MARQUARDT_WEIGHTS and rate is None
@@ -199,67 +179,32 @@ class MLP:
     def _penalty(self, penalty: ArrayLike | None) -> Array | None:
         if penalty is None:
             return None
-        values = np.asarray(penalty, np.float64)
-        if (
-            values.shape not in ((), (self.shape.weight_count,))
-            or not ((values >= 0) & (values < math.inf)).all()
-        ):
-            raise InputError(f"penalty must be one number from 0 up, or {self.shape.weight_count} of them")
-        return np.full(self.shape.weight_count, values)
+        values, count = np.asarray(penalty, np.float64), self.shape.weight_count
+        if values.shape not in ((), (count,)) or not ((values >= 0) & (values < math.inf)).all():
+            raise InputError(f"penalty must be one number from 0 up, or {count} of them")
+        return np.full(count, values)
 
-    def partial_fit(
-        self, x: ArrayLike, y: ArrayLike, *, rate: float | None = None, momentum: float = backprop.MOMENTUM
-    ) -> Self:
-        """One step of backpropagation with momentum for each row, in order."""
-        self.shape.require_derivatives()
-        rate, momentum = backprop.settings(self.shape, rate, momentum)
-        x, y = as_samples(x, y, self.inputs, self.outputs)
-        with self._lock:
-            before = self._core.get_weights()
-            error = self._core.learn(*self._in_network_units(x, y), None, rate, momentum)
-            if math.isnan(error) or not np.abs(self._core.get_weights()).max() < LARGEST:
-                self._core.set_weights(before)
-                self._core.velocity[:] = 0
-                raise backprop.diverged(rate)
-        return self
+    def _rescale(self, inputs: Scaling, outputs: Scaling) -> None:
+        super()._rescale(inputs, outputs)
+        self._core.set_scaling(inputs, outputs)
 
-    def _in_network_units(self, x: Floats, y: Floats) -> tuple[Singles, Singles]:
+    def _forward(self, x: Floats, y: Floats) -> None:
+        if not self._core.predict(x, y):
+            _refuse(x)
+
+    def _samples(self, x: Floats, y: Floats) -> tuple[Singles, Singles]:
         x, y = self._scaling[0].to_network(x), self._scaling[1].to_network(y)
         if not max(np.abs(x).max(initial=0), np.abs(y).max(initial=0)) < LARGEST:
             raise InputError("x or y is far outside the network's scaling")
+        self._reach = _widened(self._reach, x)
         return x.astype(np.float32), y.astype(np.float32)
 
-    def copy(self) -> Self:
-        twin = object.__new__(type(self))
-        with self._lock:
-            twin.__dict__ = self.__dict__ | {"_core": self._core.copy(), "_lock": threading.RLock()}
-        return twin
 
-    def state(self) -> State:
-        with self._lock:
-            return {
-                "kind": "mlp",
-                "shape": self.shape.state(),
-                "weights": self.weights.astype(np.float32),
-                "inputs": self._scaling[0].state(),
-                "outputs": self._scaling[1].state(),
-            }
-
-    @classmethod
-    def from_state(cls, state: State) -> Self:
-        shape = Shape.from_state(state["shape"])
-        net = cls(shape.sizes, shape.activations, linear_path=shape.linear_path)
-        net.weights = state["weights"]
-        net.scaling = Scaling(**state["inputs"]), Scaling(**state["outputs"])
-        return net
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self.from_state, (self.state(),)
-
-    def save(self, path: str | PathLike[str]) -> None:
-        files.save(self.state(), path)
+def _widened(reach: Array, rows: Floats) -> Array:
+    both = np.vstack([reach, rows])
+    return np.array([both.min(axis=0), both.max(axis=0)])
 
 
-def _refuse(rows: Floats) -> None:
+def _refuse(rows: Floats) -> NoReturn:
     require_finite(rows, "x")
     raise InputError("x is far outside the network's scaling")

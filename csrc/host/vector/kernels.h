@@ -3,6 +3,7 @@
 #define NN_KERNELS_H
 
 #include "nn_mlp.h"
+#include "nn_packed.h"
 
 #if defined(__GNUC__) && defined(__x86_64__)
 #define NN_X86
@@ -38,6 +39,7 @@ struct nn_kernels {
     void (*gram)(const float *j, int rows, int stride, double *sum, int n);
     /* row -= the sum of factors[k * n] * rows[k * n], over k < count. Both lie in n by n matrices. */
     void (*eliminate)(double *row, int columns, const double *rows, const double *factors, int count, int n);
+    const int16_t *(*forward_fixed)(const nn_packed *packed, const int16_t *x, int16_t *signals);
 };
 
 extern const nn_kernels nn_scalar, nn_sse2, nn_avx2, nn_avx512, nn_neon;

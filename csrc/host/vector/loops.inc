@@ -1,5 +1,9 @@
 /* Compiles every loop for one instruction set. Its file has defined NAME, LANES, REGISTERS, the vector types
-   and the few operations that C lacks. vevens and vodds pick alternate lanes from a followed by b. */
+   and the few operations that C lacks:
+       vevens, vodds   alternate lanes of a followed by b
+       vpairs          each lane's two 16-bit halves multiplied by those of the other, and added
+       vshift          a right shift by a count that is the same in every lane
+       vstore16        the lanes, saturated to 16 bits */
 #include <string.h>
 
 INLINE vf vload(const float *from)
@@ -18,7 +22,12 @@ INLINE int padded(int count) { return (count + LANES - 1) & -LANES; }
 
 #include "batch.inc"
 
+#include "nn_fixed.inc"
+
+#include "packed.inc"
+
 #define QUOTE(name) #name
-#define KERNELS(name) const nn_kernels nn_##name = {QUOTE(name), LANES, forward, learn, derive, block, gram, eliminate}
+#define KERNELS(name) \
+    const nn_kernels nn_##name = {QUOTE(name), LANES, forward, learn, derive, block, gram, eliminate, forward_fixed}
 #define DEFINE_KERNELS(name) KERNELS(name)
 DEFINE_KERNELS(NAME);

@@ -7,4 +7,5 @@ typedef int32_t vi __attribute__((vector_size(4 * LANES)));
 typedef double vd __attribute__((vector_size(4 * LANES)));
 
 INLINE vf vsplat(float x) { return x - (vf){0}; }
+INLINE vi visplat(int32_t x) { return x + (vi){0}; }
 INLINE vf vstep(vf a) { return (vf)((a >= 0.0f) & (vi)vsplat(1.0f)); }
