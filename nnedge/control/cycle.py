@@ -30,15 +30,14 @@ class Limits:
         self.resting = np.where(np.isnan(self.safe), (self.low + self.high) / 2, self.safe)
 
     def clip(self, moves: Array) -> Array:
-        return np.minimum(np.maximum(moves, self.low), self.high)
+        return moves.clip(self.low, self.high)
 
     def window(self, present: Array) -> tuple[Array, Array]:
         low, high = self.bounds
         return np.maximum(low, present - self.max_step), np.minimum(high, present + self.max_step)
 
     def apply(self, moves: Array, present: Array) -> Array:
-        low, high = self.window(present)
-        return np.minimum(np.maximum(moves, low), high)
+        return moves.clip(*self.window(present))
 
 
 class Cycle:

@@ -67,6 +67,7 @@ class Loop:
         self.stopped = threading.Event()
         self._link = link
         self._deadline = max(3 * plant.process.period, io_of(plant).timeout)
+        self._slack = 5 if io_of(plant).trigger else 1  # periods; with a trigger, a late scan loses no step
         self._trip, self._mode = self.supervisor.trip, self.supervisor.mode
         self._retry_at: float | None = None
         self._stopping = False
@@ -126,6 +127,7 @@ class Loop:
 
     def _scan_until(self, finished: Callable[[], bool]) -> None:
         periods, notified = 0, 0.0
+        self.timer.start()
         while not (self._stopping or finished()):
             passed, changed = self.timer.wait(LONGEST_WAIT if self._retry_at is None else RETRY)
             periods += passed
@@ -141,7 +143,7 @@ class Loop:
     def _scan(self, now: float, periods: int) -> int:
         """Returns the periods that no scan has accounted for yet."""
         supervisor, alarms, last_step = self.supervisor, self.supervisor.alarms, self.supervisor.step
-        missed = periods > 1 and self._retry_at is None
+        missed = periods > self._slack and self._retry_at is None
         try:
             reading = self._link.read()
             self.reading = now, reading

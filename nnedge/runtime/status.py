@@ -14,7 +14,7 @@ STALE_AFTER = 3.0  # seconds, or periods if they are longer
 def status_of(loop: Loop) -> dict[str, Any]:
     plant, supervisor, last = loop.plant, loop.supervisor, loop.reading
     step, model = supervisor.step, loop.learner.loaded.model
-    decision = step and step.decision
+    decision = step.decision if step else None
     age = last and time.monotonic() - last[0]
     tags: dict[str, dict[str, dict[str, Any]]] = {}
     for role in ("controlled", "manipulated", "disturbances"):

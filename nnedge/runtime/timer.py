@@ -24,7 +24,10 @@ class Timer:
         self._doze = (
             ctypes.PyDLL(None).usleep if os.name == "posix" else lambda micros: time.sleep(micros / 1e6)
         )
+
+    def start(self) -> None:
         sys.setswitchinterval(SWITCH_INTERVAL)
+        self._next = time.monotonic()
 
     def submit(self, job: Job) -> None:
         """Have the scan thread do a job at once."""
