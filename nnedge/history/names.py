@@ -1,6 +1,21 @@
 """What the tags of plant.toml are called in history files."""
 
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
 from nnedge.config import Plant
+from nnedge.errors import InputError
+
+_SYMBOL = (
+    r"(?:[°º]|deg\.? ?)[CFK]?|[%‰CFK]|[mkMµμu]?(?:bar[ag]?|Pa|[VAWNgLlsm]|Hz|Wh|Nm|mol)[23²³]?"
+    r"|psi[ag]?|rpm|pp[mb]|pH|[cg]fm|gpm|cm|in|ft|lbs?|t|h|hr|min|secs?|pct|percent|%RH"
+)
+UNIT = re.compile(rf"(?:{_SYMBOL}|1(?=/))(?:/(?:{_SYMBOL}|d))?")
+_UNIT_SUFFIX = re.compile(rf"(.+?)(?: ?[(\[{{]([^()\[\]]*)[)\]}}]|(?:,| in| /)? ({UNIT.pattern})|_(deg[CF]))")
+VALUE_WORD = r"(?:var ?)?(?:value ?y?|val|wert|messwert|valeur|valor[e]?|waarde|reading|значение|数?[值値])"
+_VALUE_SUFFIX = re.compile(rf"[ ._:-]+{VALUE_WORD}$| #\d+$", re.IGNORECASE)
 
 
 def tag_columns(plant: Plant) -> dict[str, str]:
@@ -14,3 +29,64 @@ def setpoint_columns(plant: Plant) -> dict[str, str]:
 def as_text(heading: str) -> str:
     """Keep a spreadsheet from taking a heading for a formula."""
     return f"'{heading}" if heading.lstrip().startswith(("=", "+", "-", "@", "'")) else heading
+
+
+def tidy(name: str) -> str:
+    """A name as it looks on a screen."""
+    spaced = " ".join(re.sub(r"\x1b\[[\d;]*m", "", unicodedata.normalize("NFC", name)).split())
+    return "".join(filter(str.isprintable, spaced))
+
+
+def split_unit(heading: str) -> tuple[str, str]:
+    """'Flow (kg/s)' is the name 'Flow' and the unit 'kg/s'."""
+    match = _UNIT_SUFFIX.fullmatch(heading[:200])
+    return (match[1], match[2] or match[3] or match[4] or "") if match else (heading, "")
+
+
+def bare(heading: str) -> str:
+    return _VALUE_SUFFIX.sub("", split_unit(_VALUE_SUFFIX.sub("", heading))[0])
+
+
+def fold(name: str) -> str:
+    return re.sub(r"[ _]+", " ", unicodedata.normalize("NFKC", name).casefold())
+
+
+def likeness(name: str) -> str:
+    """Names that `match` could pair have the same likeness."""
+    return fold(bare(tidy(name)))
+
+
+def numbered(headings: Sequence[str]) -> list[str]:
+    """Tell equal headings apart, so that `column` can name one of them."""
+    totals, seen = Counter(headings), Counter[str]()
+    names = []
+    for heading in headings:
+        seen[heading] += 1
+        names.append(f"{heading} #{seen[heading]}" if heading and totals[heading] > 1 else heading)
+    return names
+
+
+def match(wanted: Iterable[str], headings: Sequence[str]) -> dict[str, int]:
+    """Find each name among the headings. Closer matches go first, so `t` and `T` can both be tags."""
+    spellings: list[tuple[Callable[[str], str], Callable[[str], str]]] = [
+        (str, str),
+        (str, bare),
+        (fold, fold),
+        (fold, lambda heading: fold(bare(heading))),
+    ]
+    found: dict[str, int] = {}
+    for spell_name, spell_heading in spellings:
+        free = {i: spell_heading(heading) for i, heading in enumerate(headings) if i not in found.values()}
+        for name in [name for name in wanted if name not in found]:
+            spelt = spell_name(tidy(name))
+            hits = [i for i, heading in free.items() if heading == spelt]
+            if len(hits) > 1:
+                choices = " or ".join(f'column = "{headings[i]}"' for i in hits[:5])
+                raise InputError(f"several columns could be '{name}'. In its table, write {choices}")
+            if hits and hits[0] in found.values():
+                raise InputError(
+                    f"the column '{headings[hits[0]]}' could be '{name}' or another tag; rename it"
+                )
+            if hits:
+                found[name] = hits[0]
+    return found

@@ -1,0 +1,44 @@
+"""`nnedge init`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nnedge.errors import InputError
+
+
+class Kind(StrEnum):
+    static = "static"
+    dynamic = "dynamic"
+
+
+def command(
+    history: Annotated[Path | None, typer.Argument(help="A recording whose columns become the tags.")] = None,
+    controlled: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Holds a setpoint.")] = None,
+    manipulated: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="May be moved.")] = None,
+    disturbance: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Is only measured.")] = None,
+    kind: Annotated[Kind | None, typer.Option(help="Default: a guess from the history.")] = None,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = Path("plant.toml"),
+) -> None:
+    """Write a commented plant.toml to start from.
+
+    Repeat --controlled, --manipulated and --disturbance to give columns their roles, or edit the file.
+    """
+    from nnedge.cli.terminal import console
+    from nnedge.history.starter import starter
+
+    if out.exists() or out.is_symlink():
+        raise InputError(f"{out} exists, and init overwrites nothing; choose another name with --out")
+    roles = {
+        "controlled": controlled or [],
+        "manipulated": manipulated or [],
+        "disturbances": disturbance or [],
+    }
+    text = starter(history, kind, roles)
+    with out.open("x", encoding="utf-8") as file:
+        file.write(text)
+    edits = "give the tags their roles" if history and not (controlled and manipulated) else "set the ranges"
+    console.print(f"Wrote {out}. Open it, {edits}, and check kind and period. Then:")
+    console.print(f"  nnedge inspect {out} {history or 'HISTORY'}")

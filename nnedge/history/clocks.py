@@ -1,0 +1,216 @@
+"""Which columns tell the time, and what time they tell."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from nnedge.errors import InputError
+from nnedge.history.findings import Ambiguous, Request
+from nnedge.history.names import split_unit
+from nnedge.history.numbers import numbers, readings
+from nnedge.history.stamps import DAY, SERIAL_EPOCH, TIME_WORD, day_starts, has_date, is_stamp, split_stamps
+from nnedge.history.table import Table, mostly
+from nnedge.records import Array
+
+Kind = Literal["stamp", "date", "clock", "count", "millis"]
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": DAY}
+_UNIT_WORDS = {
+    "ns": "ns|nanos(econds)?",
+    "us": "[uµμ]s|micros(econds)?",
+    "ms": "ms(ecs?)?|millis(e[ck]\\w*)?",
+    "s": "s|se[ck]s?|se[ck][ou]nd\\w*|秒|с",
+    "min": "mins?|minut\\w+|分",
+    "h": "h|hrs?|hours?|std|stunden",
+    "d": "d|days?",
+}
+_HOUR = 3600.0
+
+
+def kind_of(heading: str, cells: tuple[str, ...]) -> Kind | None:
+    """What a column tells of the time, if anything."""
+    if mostly(is_stamp, cells):
+        dated = mostly(lambda cell: has_date(cell) and not re.search(r"1899|1900", cell), cells)
+        timed = any(
+            re.search(r"[1-9]\d?:|:\d?[1-9]|\d[T_ -]\d+[.-]?\d\d[.-]?\d\d|\d{14}", cell) for cell in cells
+        )
+        return "clock" if not dated else "stamp" if timed else "date"
+    titled = re.fullmatch(r"(?i)(date)?[ _/]?time[ _]?(stamp)?", split_unit(heading)[0])
+    if not mostly(readings, cells):
+        return "stamp" if titled and any(cells) else None  # to be refused, and not passed over
+    values = np.array([min(meaning.values()) for cell in cells if (meaning := readings(cell))])
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", split_unit(heading)[0])
+    steps = np.sign(np.diff(values))
+    one_way = abs(steps.sum()) > 0.8 * np.abs(steps).sum() and 20 * np.abs(steps).sum() > len(steps)
+    if re.fullmatch(r"(?i)millitm|ms(ec)?|milli ?seconds?", heading) and values.max() < 1000:
+        return "millis"
+    if re.fullmatch(r"(?i)date|datum|fecha|day", words) and mostly(
+        re.compile(r"\d{5}(\d{3})?").fullmatch, cells
+    ):
+        return "date"
+    if titled or (one_way and TIME_WORD.search(words)):
+        return "count"
+    return "count" if one_way and _epoch_unit(values) else None
+
+
+def _epoch_unit(values: Array) -> float | None:
+    return next((u for u in (1, 1e-3, 1e-6, 1e-9) if 6e8 < np.nanmedian(values) * u < 4e9), None)
+
+
+@dataclass(eq=False)
+class Clock:
+    """The columns that together tell one time."""
+
+    table: Table
+    request: Request
+    columns: dict[Kind, int]
+    scale: Literal["elapsed", "local", "UTC"] = "elapsed"
+    wrap: float = 0.0  # seconds after which a time of day starts again
+    unit: str = ""
+
+    @classmethod
+    def best_of(cls, table: Table, request: Request, kinds: dict[int, Kind]) -> "Clock | None":
+        first = {kind: column for column, kind in reversed(kinds.items())}
+        choices: list[tuple[Kind, ...]] = [("date", "clock"), ("count",), ("clock",), ("date",)]
+        # A spreadsheet drops the seconds of a stamp, and then another column tells the time better.
+        coarse = "stamp" in first and not any(
+            re.search(r":\d+:|\d{6}", c) for c in table.sample[first["stamp"]]
+        )
+        choices.insert(2 if coarse else 0, ("stamp",))
+        if "count" in first and all(
+            re.match(r"0([.,]|$)", cell) for cell in table.sample[first["count"]] if cell
+        ):
+            choices.insert(0, ("date", "count"))
+        for choice in choices:
+            if first.keys() >= set(choice):
+                extra: tuple[Kind, ...] = ("millis",) if "millis" in first and "count" not in choice else ()
+                return cls(table, request, {kind: first[kind] for kind in choice + extra})
+        return None
+
+    @property
+    def text_columns(self) -> list[int]:
+        return [column for kind, column in self.columns.items() if kind not in ("count", "millis")]
+
+    def describe(self) -> str:
+        columns = " and ".join(f"'{self.table.headings[column]}'" for column in self.columns.values())
+        return f"{columns}, {self.scale} time{self.unit}"
+
+    def gather(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Shrink a block's time cells to what `seconds` needs, which can be known only from all of them."""
+        parts = pd.DataFrame()
+        for kind, column in self.columns.items():
+            if kind == "count":
+                parts["seconds"] = numbers(rows[column], self.table.decimal) * (DAY if len(parts) else 1)
+            elif kind == "millis":
+                parts["seconds"] += numbers(rows[column], self.table.decimal) / 1000
+            elif parts.empty:
+                parts = split_stamps(rows[column])
+                parts["day"] = parts["day"].mask(rows[column].isna().to_numpy())
+            else:
+                parts[["seconds", "offset"]] = split_stamps(rows[column])[["seconds", "offset"]]
+        return parts
+
+    def seconds(self, parts: pd.DataFrame) -> Array:
+        """Each row's time; NaN if it has none."""
+        seconds = parts["seconds"].to_numpy(float)
+        seconds = np.where(np.isfinite(seconds), seconds, np.nan)
+        if np.isnan(seconds).all():
+            return seconds
+        if "day" not in parts:
+            return self._counted(seconds)
+        days = day_starts(parts["day"].ffill(), self.request.settings.date_order)
+        if "clock" in self.columns and "date" not in self.columns:
+            return self._of_day(seconds + np.where(days > 0, days, 0))
+        offsets = parts["offset"].to_numpy(float)
+        zoned = 2 * np.isfinite(offsets).sum() > len(offsets)
+        self.scale = "UTC" if zoned else "local"
+        return days + np.where(zoned, seconds - offsets, seconds)
+
+    def _of_day(self, seconds: Array) -> Array:
+        cells = self.table.sample[self.columns["clock"]]
+        self.wrap = DAY
+        if mostly(re.compile(r"\d+:\d\d([.,]\d+)?").fullmatch, cells):
+            fractions = any(re.search(r"[.,]", cell) for cell in cells)
+            known = seconds[np.isfinite(seconds)]
+            repeats = len(known) / (1 + np.count_nonzero(np.diff(known)))
+            step = typical_step(seconds) / repeats
+            if fractions or np.nanmax(seconds) >= DAY or step > 8 * (self.request.period or np.inf):
+                self.wrap, self.unit = _HOUR, " in minutes and seconds"
+                return seconds / 60
+        return seconds
+
+    def _counted(self, counts: Array) -> Array:
+        column, period = self.columns["count"], self.request.period
+        label = re.sub(
+            r"(?<=[a-z])(?=[A-Z])|_", " ", f"{self.table.headings[column]} {self.table.units[column]}"
+        )
+        stated = [unit for unit, word in _UNIT_WORDS.items() if re.search(rf"(?i)\b({word})\b", label)]
+        unit = self.request.settings.time_unit or (stated[0] if stated else None)
+        middle, step = np.nanmedian(counts), typical_step(counts)
+        if 3e10 < middle < 6e10 and "Time_ms" in self.table.headings[column]:  # WinCC: millionths of a day
+            counts, middle, unit = counts / 1e6, middle / 1e6, "d"
+        if 3e4 < middle < 6e4 and (unit == "d" or (not unit and step < (period or 1) / 300)):
+            self.scale, self.unit = "local", " in spreadsheet days"
+            return np.round((counts - SERIAL_EPOCH) * DAY, 3)
+        if (epoch := _epoch_unit(counts)) and (not unit or _SECONDS[unit] == epoch):
+            self.scale, self.unit = "UTC", " since 1970"
+            return counts * epoch
+        if not unit and period:
+            for other in ("ms", "min", "h", "d", "us"):
+                if abs(step * _SECONDS[other] / period - 1) < 0.03:
+                    problem = f"'{self.table.headings[column]}' has no unit, and counts in steps of {step:g}"
+                    raise Ambiguous(f"{problem} where the period is {period:g} s", "time_unit", other, "s")
+        self.unit = f" in {unit or 's'}"
+        return counts * _SECONDS[unit or "s"]
+
+    def in_order(self, seconds: Array) -> tuple[NDArray[np.intp], Array, int]:
+        """The entries, oldest first; their times on a steady clock; and how often it was put back."""
+        entries = np.arange(len(seconds))[:: direction(seconds)]
+        seconds, step = seconds[entries], typical_step(seconds)
+        back = np.flatnonzero(np.diff(seconds) < 0) + 1
+        before, after = seconds[back - 1], seconds[back]
+        shifts, folds = np.zeros(len(seconds)), back[:0]
+        if self.scale == "local":
+            at_night = (after // _HOUR == before // _HOUR) & ((after + _HOUR) % DAY < 5 * _HOUR)
+            folds = back[at_night & (before - after >= _HOUR - max(10 * step, 60)) & (before - after > 1500)]
+            if zone := self.request.settings.timezone:
+                seconds, folds = _universal(seconds, folds, zone), back[:0]
+            shifts[folds] = _HOUR
+        elif self.scale == "elapsed" and 20 * len(back) <= len(seconds):
+            again = after <= seconds[:1] + step  # a logger that restarts counts from its beginning
+            shifts[back] = np.where(again, np.ceil((before - after + 100 * step) / DAY) * DAY, 0)
+        if self.wrap:
+            shifts[back[before - after > self.wrap / 2]] = self.wrap
+        seconds = seconds + shifts.cumsum()
+        order = np.argsort(seconds, kind="stable")
+        return entries[order], seconds[order], len(folds)
+
+
+def _universal(local: Array, folds: NDArray[np.intp], zone: str) -> Array:
+    summer = np.ones(len(local), bool)
+    for fold in folds:
+        again = np.append(local[fold:] // _HOUR == local[fold] // _HOUR, False)
+        summer[fold : fold + again.argmin()] = False
+    whole = pd.DatetimeIndex(np.floor(local).astype("datetime64[s]"))
+    zoned = whole.tz_localize(zone, ambiguous=summer, nonexistent="NaT")
+    if zoned.hasnans:
+        raise InputError(f"the clocks of {zone} skipped {whole[zoned.isna()][0]}; is `timezone` right?")
+    return local + np.asarray((zoned.tz_convert(None) - whole).total_seconds(), np.float64)
+
+
+def direction(seconds: Array) -> int:
+    """-1 if the newest come first."""
+    return -1 if np.nansum(np.sign(np.diff(seconds))) < 0 else 1
+
+
+def typical_step(seconds: Array) -> float:
+    """The mean step, without the gaps and repeats; 0 if time stands still."""
+    steps = np.abs(np.diff(seconds))
+    steps = steps[steps > 0]
+    if not len(steps):
+        return 0.0
+    middle = np.quantile(steps[:: 1 + 2 * (len(steps) // 20_000)], 0.5, method="lower")
+    return float(steps[(steps > middle / 2) & (steps < middle * 1.75)].mean())

@@ -1,0 +1,82 @@
+"""Joining several files, and settling entries that share a time."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from nnedge.errors import InputError
+from nnedge.history.findings import CONFLICT, MISALIGNED, Source, Trend
+
+Trends = dict[str, Trend]
+Namer = Callable[[float], str]
+
+
+def timelines(sources: list[Source], spans: dict[str, float], notes: list[str]) -> list[tuple[Trends, Namer]]:
+    """Files that tell the same time join into one timeline. Separate runs stay apart."""
+    dated = [source for source in sources if source.clock in ("local", "UTC")]
+    if len({source.clock for source in dated}) > 1 or len({f for source in dated for f in source.folds}) > 1:
+        raise InputError(
+            f"{', '.join(source.name for source in dated)}: the tags or files keep different clocks. "
+            'In plant.toml, under [history], say where it was, such as timezone = "Europe/Berlin"'
+        )
+    runs: list[tuple[Trends, Namer]] = []
+    for clock in ("local", "UTC", "elapsed", "none"):
+        alike = [source for source in sources if source.clock == clock and source.trends]
+        files = [{key: _spread(trend, notes) for key, trend in source.trends.items()} for source in alike]
+        joined = _join(files, spans)
+        if (
+            clock in ("elapsed", "none")
+            and len(files) > 1
+            and any(CONFLICT in t.values for t in joined.values())
+        ):
+            runs += [(_join([file], spans), source.time) for file, source in zip(files, alike, strict=True)]
+        elif files:
+            runs.append((joined, alike[0].time))
+    return runs
+
+
+def _spread(trend: Trend, notes: list[str]) -> Trend:
+    """Space out rows whose times were cut to whole seconds or, as Excel saves them, to whole minutes."""
+    steps = np.diff(trend.times)
+    if 3 * (steps == 0).sum() < len(steps):
+        return trend
+    ticks, firsts, counts = np.unique(trend.times, return_index=True, return_counts=True)
+    tick = np.median(np.diff(ticks)) if len(ticks) > 1 else 0
+    if tick not in (1, 60) or not np.diff(trend.values)[steps == 0].any():
+        return trend
+    usual = np.median(counts[1:-1]) if len(counts) > 2 else counts.max()
+    slots = np.where(counts >= usual - 1, counts, usual)
+    # The first tick, and one after a gap, may have begun before the log did.
+    late = (np.diff(ticks, prepend=-np.inf) > tick) * (slots - counts)
+    places = np.arange(len(trend.times)) - np.repeat(firsts - late, counts)
+    note = f"The times are cut to {tick:g} s, so rows that share one were spaced evenly."
+    notes += [note] * (note not in notes)
+    return replace(trend, times=trend.times + places * tick / np.repeat(slots, counts))
+
+
+def _join(files: list[Trends], spans: dict[str, float]) -> Trends:
+    joined = {}
+    for key in dict.fromkeys(key for file in files for key in file):
+        trend, *more = (file[key] for file in files if key in file)
+        if more:
+            parts = zip(*((part.times, part.values, part.lines) for part in (trend, *more)), strict=True)
+            trend = Trend(trend.heading, trend.unit, *map(np.concatenate, parts))
+            trend = trend.take(np.argsort(trend.times, kind="stable"))
+        empty = np.isnan(trend.values)
+        joined[key] = _without_repeats(trend.take(~empty) if empty.any() else trend, spans[key])
+    return joined
+
+
+def _without_repeats(trend: Trend, span: float) -> Trend:
+    """A lone second entry corrects the first. A run of them is two stories, and neither is believed."""
+    repeats = np.append(False, np.diff(trend.times) < 1e-6)[: len(trend.times)]
+    if not repeats.any():
+        return trend
+    sound = pd.Series(np.where(np.abs(trend.values) < MISALIGNED, trend.values, np.nan))
+    entries = sound.groupby((~repeats).cumsum())
+    differ = np.pad((entries.max() - entries.min() > span / 1000).to_numpy(), 1)
+    trend, last = trend.take(~repeats), entries.last().to_numpy()
+    values = np.where(np.isnan(last), trend.values, last)
+    return replace(trend, values=np.where(differ[1:-1] & (differ[:-2] | differ[2:]), CONFLICT, values))

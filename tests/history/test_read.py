@@ -1,0 +1,247 @@
+"""What is left out, what is refused, and what is written."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nnedge.config import parse_plant
+from nnedge.errors import InputError
+from nnedge.history import files, table
+from nnedge.history.read import read_history, read_recording
+from nnedge.history.write import write_recording
+from nnedge.records import Recording
+from tests.history.made import VALUES, assert_rows, comma, entries, iso, long, moment, plant, read, wide
+
+BUT_20 = [*range(20), *range(21, 90)]
+HOLED = [*range(30), *range(50, 90)]
+
+
+def with_cell(text, row, column, cell):
+    lines = [line.split(",") for line in text.splitlines()]
+    lines[row + 1][column] = cell
+    return "\n".join(map(",".join, lines))
+
+
+@pytest.mark.parametrize("kind", ["static", "dynamic"])
+@pytest.mark.parametrize("time", [iso, None])
+@pytest.mark.parametrize(
+    ("cell", "reason"),
+    [
+        *(
+            (cell, "not a number")
+            for cell in ("Bad", "I/O Timeout", "#N/A", "NaN", "-inf", "OFF", "5\0\0", "> 50")
+        ),
+        ("", "no value"),
+        ("-9999", "outside its range"),
+        ("50,5", "do not line up"),
+    ],
+)
+def test_a_bad_cell_is_left_out_and_splits_the_recording(tmp_path, kind, time, cell, reason):
+    text = wide() if time else wide("temp,steam,feed", None)
+    history = read(tmp_path, with_cell(text, 20, -2, cell), kind=kind)
+    assert_rows(history, BUT_20, (0, 20))
+    (group,) = history.left_out
+    assert reason in group.reason
+    assert list(group.places()) == [
+        "0.csv line 22" if kind == "static" else str(moment(20)) if time else "40 s"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ("Good", "Uncertain"),
+        ("192", "0"),
+        ("0", "1"),
+        ("1", "0"),
+        ("", "E"),
+        ("OK", "Comm Fail"),
+        ("100", "0"),
+    ],
+)
+def test_quality(tmp_path, good, bad):
+    text = long("Tag,Time,Value,Quality", "{tag},{time},{value}," + good)
+    assert_rows(read(tmp_path, with_cell(text, 60, 3, bad)), BUT_20, (0, 20))
+    text = wide("time,temp.Quality,temp,steam,feed", lambda k: f"{iso(k)},{bad if k == 20 else good}")
+    assert_rows(read(tmp_path, text), BUT_20, (0, 20))
+
+
+def test_stated_quality(tmp_path):
+    text = wide("time,temp Q,temp,steam,feed", lambda k: f"{iso(k)},{7 if k < 20 else 3}")
+    assert_rows(read(tmp_path, text, history="good_quality = [7]"), range(20))
+
+
+def test_a_bad_value_logged_on_change_lasts_until_the_next(tmp_path):
+    log = sorted([*entries(on_change=True), (23, "steam", "Bad")], key=lambda entry: entry[0])
+    assert_rows(read(tmp_path, long(log=log)), [*range(23), *range(30, 90)], (0, 23))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [wide(rows=HOLED), long(log=entries(rows=HOLED)), long(log=entries(True, HOLED))],
+    ids=["wide", "long", "on change"],
+)
+def test_a_gap_is_never_bridged(tmp_path, text):
+    history = read(tmp_path, text)
+    assert_rows(history, HOLED, (0, 30))
+    assert list(history.left_out[0].places()) == [f"{moment(29)} to {moment(50)}"]
+
+
+def test_one_lost_row_or_one_silent_tag_is_a_gap_too(tmp_path):
+    assert_rows(read(tmp_path, wide(rows=BUT_20)), BUT_20, (0, 20))
+    for silent in ("temp", "steam"):
+        log = [(k, tag, value) for k, tag, value in entries() if k in HOLED or tag != silent]
+        assert_rows(read(tmp_path, long(log=log)), HOLED, (0, 30))
+
+
+def test_a_held_value_does_not_cross_a_gap_unless_max_gap_allows(tmp_path):
+    text = long(log=[entry for entry in entries(on_change=True) if entry[0] in HOLED])
+    assert_rows(read(tmp_path, text), [*range(30), *range(60, 90)], (0, 30))
+    assert len(read(tmp_path, text, history="max_gap = 60").recording) == 90
+
+
+def test_separate_runs_stay_apart(tmp_path):
+    first, second = (
+        wide(time=lambda k: 2 * k, rows=range(45)),
+        wide(time=lambda k: 2 * k - 90, rows=range(45, 90)),
+    )
+    assert_rows(read(tmp_path, first, second), starts=(0, 45))
+    assert_rows(read(tmp_path, first + second), starts=(0, 45))
+
+
+def test_parts_in_two_files_count_once(tmp_path):
+    texts = [wide("temp,steam,feed", None, rows=rows) for rows in (range(50), range(30, 90))]
+    assert_rows(read(tmp_path, *texts, kind="static"), starts=(0, 50))
+
+
+def test_a_faster_log_is_sampled(tmp_path):
+    assert_rows(read(tmp_path, wide(), period=6), range(0, 90, 3))
+
+
+def test_interpolation(tmp_path):
+    log = [entry for entry in entries() if entry[1] != "temp" or entry[0] in (0, 7, 40, 89)]
+    knots = [0, 7, 40, 89]
+    temp = read(tmp_path, long(log=log), temp="interpolate = true").recording.controlled[:, 0]
+    np.testing.assert_allclose(temp, np.interp(range(90), knots, VALUES[knots, 0]))
+    held = read(tmp_path, long(log=log)).recording.controlled[:, 0]
+    np.testing.assert_array_equal(held, VALUES[knots, 0].repeat([7, 33, 49, 1]))
+
+
+@pytest.mark.parametrize(("on", "off"), [("1", "0"), ("TRUE", "FALSE"), ("Running", "Stopped")])
+def test_shutdowns(tmp_path, on, off):
+    text = wide("time,pump,temp,steam,feed", lambda k: f"{iso(k)},{on if k in HOLED else off}")
+    assert_rows(read(tmp_path, text, history='running = "pump"'), HOLED, (0, 30))
+    log = sorted([*entries(True), (0, "Pump", on), (30, "Pump", off), (50, "Pump", on)], key=lambda e: e[0])
+    assert_rows(read(tmp_path, long(log=log), history='running = "pump"'), HOLED, (0, 30))
+
+
+@pytest.mark.parametrize("kind", ["static", "dynamic"])
+@pytest.mark.parametrize("shown", [0, 1, 10])
+def test_a_forecast_keeps_every_row(tmp_path, kind, shown):
+    text = wide(time=lambda k: 2 * k)
+    for row in range(shown, 90):
+        text = with_cell(text, row, 1, "")
+    recording = read(tmp_path, text, for_forecast=True, kind=kind).recording
+    np.testing.assert_array_equal(
+        recording.controlled[:, 0], np.where(np.arange(90) < shown, VALUES[:, 0], np.nan)
+    )
+    np.testing.assert_array_equal(recording.manipulated[:, 0], VALUES[:, 1])
+    with pytest.raises(InputError, match="a forecast needs every row: 'steam' is not a number"):
+        read(tmp_path, with_cell(text, 20, 2, "Bad"), for_forecast=True, kind=kind)
+
+
+ONE_DAY = wide(time=lambda k: f"03/04/2026 10:{k // 30:02}:{2 * k % 60:02}")
+REFUSED = {
+    "is empty": "",
+    "no table found": "time,temp,steam,feed\n",
+    "no table found: a history needs a row of column names": wide("").lstrip(),
+    "no column for 'temp'; the nearest is 'TT-temp1'": wide("time,TT-temp1,steam,feed"),
+    "no column for 'feed'; the nearest is 'Feeder'": long().replace("feed", "Feeder"),
+    'column = "temp #1" or column = "temp #2"': wide("time,temp,temp,steam,feed", lambda k: f"{iso(k)},1"),
+    'date_order = "dmy" or date_order = "mdy"': ONE_DAY,
+    'time_unit = "min" or time_unit = "s"': wide(time=lambda k: k / 30),
+    'decimal = "." or decimal = ","': wide(number=lambda value: f'"{value:,.0f}"'),
+    "a row every 10 s, too few for period = 2": wide(time=lambda k: 10 * k),
+    "more cells than headings": wide(number=comma),
+    "no readable time, like 'tick 0'": wide(time="tick {}".format),
+    "never closed": wide() + '"oops,1,2,3\n',
+    "different values for the same time": wide() + wide(number=lambda value: str(value + 5)),
+    "outside its range": wide(number=lambda value: str(value + 500)),
+    "past the limit": long(log=[(k * 10**7, tag, value) for k, tag, value in entries(on_change=True)]),
+    "not a text file|no table found": bytes(range(256)) * 8,
+    "save it as plain .xlsx": b"\xd0\xcf\x11\xe0" + bytes(100),
+    "not a sound .xlsx": b"PK\x03\x04" + bytes(100),
+}
+
+
+@pytest.mark.parametrize(("message", "text"), REFUSED.items(), ids=REFUSED)
+def test_refusals_say_why(tmp_path, message, text):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+def test_settings_settle_doubts(tmp_path):
+    assert_rows(read(tmp_path, ONE_DAY, history='date_order = "dmy"'))
+    assert_rows(read(tmp_path, wide(time=lambda k: k / 30), history='time_unit = "min"'))
+    assert_rows(
+        read(tmp_path, wide("x,temp,steam,feed", str), period=2, history='time_column = "x"'), range(0, 90, 2)
+    )
+
+
+def test_other_units_and_other_clocks_are_refused(tmp_path):
+    with pytest.raises(InputError, match="is in degF, but plant.toml says °C"):
+        read(tmp_path, wide("time,temp (degF),steam,feed"), temp='unit = "°C"')
+    with pytest.raises(InputError, match="timezone"):
+        read(tmp_path, wide(), wide(time=lambda k: f"{iso(k)}Z"))
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "big.csv").open("wb") as file:
+        file.truncate(files.MAX_BYTES + 1)
+    with pytest.raises(InputError, match="past the limit of 1 GB"):
+        read_history(plant(), [tmp_path / "big.csv"])
+
+
+def test_blocks_join_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "HEAD", 600)
+    monkeypatch.setattr(table, "_BLOCK", 200)
+    history = read(tmp_path, with_cell(wide(), 70, 1, "Bad"), kind="static")
+    assert_rows(history, [*range(70), *range(71, 90)], (0, 70))
+    assert list(history.left_out[0].places()) == ["0.csv line 72"]
+    assert_rows(read(tmp_path, long(log=entries(on_change=True))))
+
+
+@given(
+    st.sampled_from([wide(), long(log=entries(on_change=True)), wide("t temp steam feed", str, " ")]),
+    st.lists(
+        st.tuples(st.floats(0, 1), st.integers(0, 60), st.text('",;:\n\t .-/09eTZ\0', max_size=4)), max_size=6
+    ),
+    st.sampled_from(["static", "dynamic"]),
+)
+def test_damage_gives_good_rows_or_a_message(tmp_path_factory, text, edits, kind):
+    for place, cut, insert in edits:
+        at = int(place**3 * len(text))
+        text = text[:at] + insert + text[at + cut :]
+    try:
+        recording = read(tmp_path_factory.getbasetemp(), text, kind=kind).recording
+    except InputError:
+        return
+    assert ((recording.controlled >= -50) & (recording.controlled <= 200)).all()
+
+
+@pytest.mark.parametrize("kind", ["static", "dynamic"])
+@pytest.mark.parametrize("names", [("y", "u", "d"), ("=1+1", "-u, (x)", "Φ"), ("time", "101", "Value")])
+def test_what_is_written_reads_back(tmp_path, kind, names):
+    written = parse_plant(
+        f'process = {{kind = "{kind}", period = 0.1}}\ncontrolled."{names[0]}" = {{range = [0, 1], setpoint = 1}}\n'
+        f'manipulated."{names[1]}" = {{range = [0, 1], safe = 0}}\ndisturbances."{names[2]}" = {{range = [0, 1]}}'
+    )
+    y, u, d, r = np.random.default_rng(0).random((4, 40, 1))
+    write_recording(written, Recording(y, u, d, (0, 1, 17), r), tmp_path / "samples.csv")
+    back = read_recording(written, [tmp_path / "samples.csv"])
+    assert back.starts == (0, 1, 17)
+    np.testing.assert_allclose(
+        [back.controlled, back.manipulated, back.disturbances, back.setpoints], [y, u, d, r], 1e-14
+    )
+    assert ",=" not in "," + (tmp_path / "samples.csv").read_text("utf-8-sig")
