@@ -1,11 +1,12 @@
 """Choosing fixed-point formats for a network, and rounding its weights to them."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from nnedge.errors import InputError
-from nnedge.kernel import lib
+from nnedge.kernel import lib, pointer
 from nnedge.networks.fixed_core import Words, weight_bits
 from nnedge.networks.float_core import FloatCore
 from nnedge.networks.shape import Activation, Shape
@@ -13,45 +14,45 @@ from nnedge.records import Array
 
 LARGEST = 32767
 INPUT_HEADROOM = 3.0  # times the largest training input, which is measured from the middle of the range
-HEADROOM = 2.0  # for sums and weights, which move as the network learns
-PROBES = 512
+SIGNAL_HEADROOM = 2.0  # for the outputs of linear and ReLU units
+WEIGHT_HEADROOM = 1.25
+PROBES = 1024
+MAX_COMPENSATED = 1000  # weights; the cost is the cube of this
 
 
 def quantize(shape: Shape, matrices: list[Array], reach: Array) -> Words:
     """The words of nn_fixed.h. `reach` holds each input's least and greatest value, in network units."""
     inputs = signals = _probes(reach)
-    signal_bits, product_bits = [_bits(INPUT_HEADROOM * max(np.abs(reach).max(), 1), 15)], []
-    means = []
+    signal_bits, product_bits = [_bits(INPUT_HEADROOM * np.abs(reach).max())], []
     for matrix, activation, width in zip(matrices, shape.activations, shape.sizes, strict=False):
-        path = matrix[width:-1]
-        if len(path):
+        growth = 8 / math.sqrt(width)  # what a weight may come to by learning, however small it starts
+        largest = WEIGHT_HEADROOM * np.abs(matrix).max(axis=1)
+        bits = signal_bits[-1] + _bits(max(*largest[:width], largest[-1], growth))
+        if len(path := largest[width:-1]):
+            bits = min(bits, signal_bits[0] + _bits(max(*path, 2)))
             signals = np.hstack([signals, inputs])
-        growth = 8 / math.sqrt(width)  # what a weight may come to, however small it starts
-        own = max(np.abs(matrix[:width]).max(), np.abs(matrix[-1]).max(), growth)
-        bits = signal_bits[-1] + _bits(HEADROOM * own, 15)
-        if len(path):
-            bits = min(bits, signal_bits[0] + _bits(HEADROOM * max(np.abs(path).max(), 1), 15))
         product_bits.append(bits)
-        means.append(signals.mean(axis=0))
         signals = _outputs(matrix, activation, signals)
-        signal_bits.append(15 if activation.bounds else _bits(HEADROOM * max(np.abs(signals).max(), 1.5), 15))
+        signal_bits.append(
+            15 if activation.bounds else _bits(SIGNAL_HEADROOM * max(np.abs(signals).max(), 1.5))
+        )
 
-    steps = shape.split(2.0 ** -weight_bits(shape, product_bits, signal_bits))
-    weights = [_rounded(*layer).ravel() for layer in zip(matrices, steps, means, strict=True)]
+    steps = 2.0 ** -weight_bits(shape, product_bits, signal_bits)
+    weights = _rounded(shape, np.concatenate(matrices, axis=None), steps, inputs)
     header = [lib.NN_FIXED_VERSION, shape.sizes[0], signal_bits[0], len(matrices), shape.linear_path]
     layers = np.column_stack(
         [shape.sizes[1:], [a.code for a in shape.activations], product_bits, signal_bits[1:]]
     )
-    return np.concatenate([header, layers.ravel(), *weights]).astype(np.int16)
+    return np.concatenate([header, layers.ravel(), weights]).astype(np.int16)
 
 
-def _bits(largest: float, most: int) -> int:
+def _bits(largest: float) -> int:
     """The most fraction bits with which a word still holds `largest`."""
     if not largest <= LARGEST:
         raise InputError(
             f"16 bits cannot hold this network's {largest:.3g}: scale its data with fit or scale_to"
         )
-    return min(math.floor(math.log2(LARGEST / largest)), most)
+    return min(math.floor(math.log2(LARGEST / largest)), 15)
 
 
 def _probes(reach: Array) -> Array:
@@ -69,8 +70,24 @@ def _outputs(matrix: Array, activation: Activation, signals: Array) -> Array:
     return outputs
 
 
-def _rounded(matrix: Array, steps: Array, mean_input: Array) -> Array:
-    """Each bias makes up for what rounding its unit's weights does to an average row."""
-    words = np.rint(matrix / steps)
-    words[-1] = np.rint((matrix[-1] + mean_input @ (matrix - words * steps)[:-1]) / steps[-1])
-    return words
+def _rounded(shape: Shape, weights: Array, steps: Array, probes: Array) -> Array:
+    """Round the weights one by one, each time moving the rest so that the outputs change least.
+
+    This is Babai's nearest plane. It matters to small networks, whose weights are large and cancel each other.
+    """
+    words = weights / steps
+    if len(words) > MAX_COMPENSATED:
+        return np.rint(words)
+    core = FloatCore(replace(shape, activations=tuple(Activation(a.name) for a in shape.activations)))
+    core.set_weights(weights)
+    targets = np.zeros((len(probes), shape.sizes[-1]), np.float32)
+    curvature = core.normal_equations(probes.astype(np.float32), targets, np.ones(shape.sizes[-1]))[0]
+    curvature = np.triu(curvature) * np.outer(steps, steps)
+    factor = curvature + np.diag(1e-4 * (curvature.diagonal() + curvature.diagonal().mean()))
+    if not lib.nn_cholesky(pointer(factor), len(words)):  # no weight has a derivative
+        return np.rint(words)
+    rounded, errors = np.empty(len(words)), np.zeros(len(words))
+    for i in reversed(range(len(words))):
+        rounded[i] = min(max(round(words[i] - factor[i] @ errors / factor[i, i]), -LARGEST), LARGEST)
+        errors[i] = rounded[i] - words[i]
+    return rounded
