@@ -80,9 +80,8 @@ class Clock:
             re.search(r":\d+:|\d{6}", c) for c in table.sample[first["stamp"]]
         )
         choices.insert(2 if coarse else 0, ("stamp",))
-        if "count" in first and all(
-            re.match(r"0([.,]|$)", cell) for cell in table.sample[first["count"]] if cell
-        ):
+        counts = table.sample[first["count"]] if "count" in first else ()
+        if all(value < 1 for cell in counts for value in readings(cell).values()):  # fractions of a day
             choices.insert(0, ("date", "count"))
         for choice in choices:
             if first.keys() >= set(choice):

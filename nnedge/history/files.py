@@ -9,7 +9,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, TextIO
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from nnedge.errors import InputError, nearest
 from nnedge.history.findings import Request
@@ -60,14 +60,15 @@ def _encoding(head: bytes, names: tuple[str, ...]) -> str:
     guesses = from_bytes(head, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False)
     if not guesses:
         raise InputError("this is not a text file; export the history as CSV or .xlsx")
-    # Numbers say little about a code page, but the right one spells the tags' names.
-    ranked = [
-        (-sum(name.casefold() in str(guess).casefold() for name in names), round(guess.chaos, 1), rank)
-        for guess in guesses
-        for rank, encoding in enumerate(_ENCODINGS)
-        if encoding in guess.could_be_from_charset or guess.encoding == "ascii"
-    ]
-    return _ENCODINGS[min(ranked)[-1]]
+
+    def merit(guess: CharsetMatch) -> tuple[int, bool, float, int]:
+        # Numbers say little about a code page, but the right one spells the tags' names.
+        text = str(guess).casefold()
+        unicode = guess.encoding in ("ascii", "utf_8") and 4 * text.count("\0") < len(text)
+        rank = min((_ENCODINGS.index(e) for e in guess.could_be_from_charset if e in _ENCODINGS), default=0)
+        return sum(name.casefold() in text for name in names), unicode, -round(guess.chaos, 1), -rank
+
+    return _ENCODINGS[-max(map(merit, guesses))[-1]]
 
 
 def _sheets(file: io.BufferedReader, wanted: str | None) -> Iterator[tuple[str, TextIO]]:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nnedge.history.findings import Mask
+from nnedge.history.names import fold
 
 QUALITY_WORD = (
     r"(?:opc ?|data ?)?"
@@ -21,9 +22,9 @@ _GOOD = re.compile(r"\W*(good|ok\b|valid|normal|gut|gültig|bon|buen)|(19[2-9]|2
 def is_good(labels: "pd.Series[str]", heading: str, stated: tuple[str | int, ...] | None, sure: bool) -> Mask:
     """Whether each label means good. Unless the column is `sure` to be a quality, unknown words pass."""
     codes, distinct = pd.factorize(labels)
-    words = [re.sub(r"[.,]0+$", "", str(label).strip().casefold()) for label in distinct.tolist()]
+    words = [re.sub(r"[.,]0+$", "", fold(str(label).strip())) for label in distinct.tolist()]
     if stated is not None:
-        good = [word in [str(label).casefold() for label in stated] for word in words]
+        good = [word in [fold(str(label)) for label in stated] for word in words]
         return np.array([*good, True])[codes]
     bad = np.array([bool(_BAD.search(word)) and not word.startswith("good") for word in words], bool)
     good_words = [

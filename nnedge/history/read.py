@@ -232,7 +232,7 @@ class _Reading:
     def _filled_down(self, key: str, trend: Trend) -> Array:
         """A condition that is written only when it changes holds for the parts below it."""
         written = trend.values[~np.isnan(trend.values)]
-        if key in self.results or 2 * len(written) > len(trend.values) or (written[1:] == written[:-1]).any():
+        if key in self.results or 2 * len(written) > len(trend.values) or (np.diff(written) == 0).sum() > 1:
             return trend.values
         self.notes.append(f"'{key}' is written only when it changes, so it is held.")
         return np.array(pd.Series(trend.values).ffill(), np.float64)

@@ -90,7 +90,7 @@ def _half_day(text: str) -> tuple[str, float]:
 
 def _up_to_the_hour(text: str) -> tuple[str, float, float]:
     if not text.endswith(":"):  # spreadsheets leave midnight out
-        return text, 0 if re.search(r"\d", text) else np.nan, np.nan
+        return text, 0 if has_date(text) or text.strip().isdecimal() else np.nan, np.nan
     day = text[:-1].rstrip("0123456789")
     hour = text[len(day) : -1]
     day, half = _half_day(day)

@@ -132,7 +132,7 @@ class Table:
 
 def _clean(text: str) -> str:
     # A power cut leaves NULs, at which pandas would end a number early.
-    return text.replace("\0", "\ufffd")
+    return text.replace("\0", "\x7f").replace("\N{NO-BREAK SPACE}", " ")
 
 
 class _Shape:
@@ -162,7 +162,8 @@ class _Shape:
             named = named and len(filled) == len(self.headings)
         with_digits = [cell for row in cells[body:][:40] for cell in row if re.search(r"\d", cell)]
         values = sum(map(is_value, with_digits))
-        self.score = values**2 / max(len(with_digits), 1) * (dialect.weight if named else 0.2)
+        weight = 1.0 if "\t" in lines[self.skip] else dialect.weight
+        self.score = values**2 / max(len(with_digits), 1) * (weight if named else 0.2)
 
     def _name_columns(self, rows: list[list[str]], line: str) -> None:
         if self.dialect.name == "spaces" and len(rows[0]) != len(self.columns):
