@@ -15,10 +15,10 @@ INLINE vf scaled_tanh(vf s, float slope, float middle, float height)
     return middle == 0.0f ? x * (above / below) : x * (above / below) + middle;
 }
 
-/* Squares e^-(s * s / 32) five times, holding it as its distance from 1 so that no digits are lost. */
-INLINE vf gaussian(vf s)
+/* e^-s, from s = 0 up. Squares e^-(s / 32) five times, holding it as its distance from 1 so that no digits are lost. */
+INLINE vf decay(vf s)
 {
-    vf u = vmin(vsplat(18.0f), s * s) * (1.0f / 32);
+    vf u = vmin(vsplat(18.0f), s) * (1.0f / 32);
     vf d = u * (-1.0f + u * (0.5f + u * (-1.0f / 6 + u * (1.0f / 24 + u * (-1.0f / 120 + u * (1.0f / 720))))));
     for (int i = 0; i < 5; i++) d = d * (d + 2.0f);
     return vmax(vsplat(0.0f), d + 1.0f);
@@ -32,7 +32,7 @@ INLINE vf activate(int activation, vf s)
     case NN_SYMMETRIC: return scaled_tanh(s, 0.5f, 0.0f, 1.0f);
     case NN_RELU: return vmax(vsplat(0.0f), s);
     case NN_SATURATION: return vmin(vsplat(1.0f), vmax(vsplat(-1.0f), s));
-    case NN_GAUSSIAN: return gaussian(s);
+    case NN_GAUSSIAN: return decay(s * s);
     case NN_STEP: return vstep(s);
     case NN_SIGN: return 2.0f * vstep(s) - 1.0f;
     default: return s;

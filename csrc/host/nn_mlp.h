@@ -26,6 +26,7 @@ typedef struct {
 
 typedef struct {
     int inputs, depth, linear_path;
+    int radial; /* the first layer is that of vector/radial.inc, which nn_mlp_learn cannot train */
     nn_mlp_layer *layers;
     const nn_kernels *kernels;
 

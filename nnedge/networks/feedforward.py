@@ -2,9 +2,8 @@
 
 import math
 import threading
-from abc import ABC, abstractmethod
-from os import PathLike
-from typing import Any, Generic, Self, TypeVar
+from abc import abstractmethod
+from typing import Generic, Self, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -17,7 +16,7 @@ from nnedge.networks.network import Fit, Floats, Scaling, as_rows, as_samples, r
 Core = TypeVar("Core", bound=Learner)
 
 
-class Feedforward(ABC, Generic[Core]):
+class Feedforward(files.Saved, Generic[Core]):
     """Takes and gives engineering units. Threads may share one: a lock guards the core."""
 
     _scaling: tuple[Scaling, Scaling]
@@ -79,15 +78,6 @@ class Feedforward(ABC, Generic[Core]):
         with self._lock:
             twin.__dict__ = self.__dict__ | {"_core": self._core.copy(), "_lock": threading.RLock()}
         return twin
-
-    def save(self, path: str | PathLike[str]) -> None:
-        files.save(self.state(), path)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return files.from_state, (self.state(),)
-
-    @abstractmethod
-    def state(self) -> State: ...
 
     @abstractmethod
     def _forward(self, x: Floats, y: Floats) -> None: ...

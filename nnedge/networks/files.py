@@ -1,9 +1,10 @@
 """Network files."""
 
+from abc import ABC, abstractmethod
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from uuid import uuid4
 
 from nnedge import archive
@@ -14,7 +15,33 @@ from nnedge.errors import Failure, InputError
 KINDS = {
     "mlp": ("mlp", "MLP"),
     "fixed-mlp": ("fixed", "FixedMLP"),
+    "rbf": ("rbf", "RBF"),
+    "elman": ("elman", "Elman"),
+    "hopfield": ("hopfield", "Hopfield"),
+    "som": ("som", "SOM"),
+    "perceptron": ("rules", "Perceptron"),
+    "adaline": ("rules", "Adaline"),
 }
+
+
+class Saved(ABC):
+    """A network that saves, copies and pickles as its state."""
+
+    @abstractmethod
+    def state(self) -> State: ...
+
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: State) -> Self: ...
+
+    def copy(self) -> Self:
+        return self.from_state(self.state())
+
+    def save(self, path: str | PathLike[str]) -> None:
+        save(self.state(), path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_state, (self.state(),)
 
 
 def save(state: State, path: str | PathLike[str]) -> None:

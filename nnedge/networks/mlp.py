@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nnedge.archive import State
 from nnedge.errors import InputError
-from nnedge.kernel import lib, pointer
 from nnedge.networks import backprop, formats, marquardt
-from nnedge.networks.feedforward import Feedforward
-from nnedge.networks.float_core import LARGEST, FloatCore, Singles
+from nnedge.networks.float_core import FloatCore, Singles
+from nnedge.networks.layered import Layered
 from nnedge.networks.network import Floats, Scaling, as_rows, as_samples, require_finite
 from nnedge.networks.shape import Activation, Shape
 from nnedge.records import Array
@@ -24,7 +23,7 @@ MARQUARDT_WEIGHTS = 700  # its steps cost the cube of this, so larger networks u
 MAX_MARQUARDT_WEIGHTS = 3000
 
 
-class MLP(Feedforward[FloatCore]):
+class MLP(Layered):
     """A multilayer perceptron that takes and gives engineering units. Threads may share one.
 
     `layers` counts the inputs and then each layer's units. `activation` is that of every hidden layer, or a
@@ -42,32 +41,8 @@ class MLP(Feedforward[FloatCore]):
     ) -> None:
         super().__init__(FloatCore(Shape.of(layers, activation, output, linear_path)), seed)
         self._core.set_weights(self.shape.random_weights(seed))
-        self._scaling = Scaling(np.zeros(self.inputs), 1), Scaling(np.zeros(self.outputs), 1)
         # Each input's least and greatest training value, in network units.
         self._reach = np.array([[-1.0], [1.0]]).repeat(self.inputs, axis=1)
-
-    @property
-    def c(self) -> Any:
-        """The nn_mlp pointer, for inner loops in C. It is valid while this network lives, and has no lock."""
-        return self._core.c
-
-    def new_work(self) -> Singles:
-        """Scratch space for one thread's calls on `c`."""
-        return self._core.new_work()
-
-    @property
-    def weights(self) -> Array:
-        """A flat copy, in network units. `shape.split` tells the order."""
-        with self._lock:
-            return self._core.get_weights()
-
-    @weights.setter
-    def weights(self, flat: ArrayLike) -> None:
-        flat = np.require(flat, np.float64, "CA")
-        if flat.shape != (self.shape.weight_count,) or not np.abs(flat).max() < LARGEST:
-            raise InputError(f"{self.shape} takes {self.shape.weight_count} finite weights in a flat array")
-        with self._lock:
-            self._core.set_weights(flat)
 
     def matrices(self) -> list[Array]:
         """Each layer's weights, as `shape.split` gives them, with its slope and centre folded in."""
@@ -89,23 +64,6 @@ class MLP(Feedforward[FloatCore]):
             self.scaling = Scaling.spanning(x), Scaling.spanning(y, low + margin, high - margin)
             self._reach = self._reach.clip(-1, 1)
         return self
-
-    def jacobian(self, x: ArrayLike) -> Array:
-        """The outputs' derivatives by the inputs: (outputs, inputs) for each row."""
-        return self.linearise(x, by_weights=False)[1]
-
-    def linearise(self, x: ArrayLike, by_weights: bool = True) -> tuple[Array, Array, Array]:
-        """The outputs, and their derivatives by the inputs and by the flat weights, for a row or a batch."""
-        self.shape.require_derivatives()
-        rows = as_rows(x, self.inputs, "x").astype(np.float64, copy=False)
-        shape = (*rows.shape[:-1], self.outputs)
-        y, inputs = np.empty(shape), np.empty((*shape, self.inputs))
-        weights = np.empty((*shape, self.shape.weight_count if by_weights else 0))
-        arrays = pointer(rows), pointer(y), pointer(inputs), pointer(weights if by_weights else None)
-        with self._lock:
-            if not lib.nn_mlp_jacobians(self._core.c, *arrays, rows.size // self.inputs, self._core.work):
-                _refuse(rows)
-        return y, inputs, weights
 
     def fit(
         self,
@@ -184,27 +142,12 @@ class MLP(Feedforward[FloatCore]):
             raise InputError(f"penalty must be one number from 0 up, or {count} of them")
         return np.full(count, values)
 
-    def _rescale(self, inputs: Scaling, outputs: Scaling) -> None:
-        super()._rescale(inputs, outputs)
-        self._core.set_scaling(inputs, outputs)
-
-    def _forward(self, x: Floats, y: Floats) -> None:
-        if not self._core.predict(x, y):
-            _refuse(x)
-
     def _samples(self, x: Floats, y: Floats) -> tuple[Singles, Singles]:
-        x, y = self._scaling[0].to_network(x), self._scaling[1].to_network(y)
-        if not max(np.abs(x).max(initial=0), np.abs(y).max(initial=0)) < LARGEST:
-            raise InputError("x or y is far outside the network's scaling")
-        self._reach = _widened(self._reach, x)
-        return x.astype(np.float32), y.astype(np.float32)
+        samples = super()._samples(x, y)
+        self._reach = _widened(self._reach, samples[0])
+        return samples
 
 
 def _widened(reach: Array, rows: Floats) -> Array:
     both = np.vstack([reach, rows])
     return np.array([both.min(axis=0), both.max(axis=0)])
-
-
-def _refuse(rows: Floats) -> NoReturn:
-    require_finite(rows, "x")
-    raise InputError("x is far outside the network's scaling")

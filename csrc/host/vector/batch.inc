@@ -79,7 +79,8 @@ static int block(const nn_mlp *net, const float *x, float *y, int scaled, float 
         }
         poison += zeros;
     }
-    for (const nn_mlp_layer *layer = net->layers; layer <= last; layer++) {
+    if (net->radial) radial_block(net, work);
+    for (const nn_mlp_layer *layer = net->layers + net->radial; layer <= last; layer++) {
         if (net->linear_path && layer == last && net->depth > 1)
             memcpy(work + (last->input + last[-1].units) * BLOCK, work, sizeof *work * n * BLOCK);
         block_layer(net, layer, work);

@@ -18,6 +18,8 @@ INLINE int padded(int count) { return (count + LANES - 1) & -LANES; }
 
 #include "nn_activation.inc"
 
+#include "radial.inc"
+
 #include "row.inc"
 
 #include "batch.inc"

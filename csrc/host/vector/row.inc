@@ -90,7 +90,8 @@ static void join_linear_path(const nn_mlp *net, const float *x, float *work)
 static const float *forward(const nn_mlp *net, const float *x, float *work)
 {
     const float *in = x;
-    for (const nn_mlp_layer *layer = net->layers, *last = NN_LAST(net); layer <= last; layer++) {
+    if (net->radial) radial_forward(net, x, work), in = work + net->layers->output;
+    for (const nn_mlp_layer *layer = net->layers + net->radial, *last = NN_LAST(net); layer <= last; layer++) {
         if (net->linear_path && layer == last && net->depth > 1) join_linear_path(net, x, work);
         if (LANES >= 4 && layer->narrow) {
             const float *weights = net->weights + layer->weights;
@@ -227,8 +228,10 @@ static void derive(const nn_mlp *net, const float *x, int output, float gain, fl
         set_deltas(net, last, j, gain * chosen, work);
     }
     backward(net, work);
+    if (net->radial) radial_derive(net, x, by_inputs, by_weights, work);
     if (by_inputs) {
-        for (int i = 0; i < net->inputs; i += LANES) vstore(by_inputs + i, pull_back(net, net->layers, i, work));
+        for (int i = 0; !net->radial && i < net->inputs; i += LANES)
+            vstore(by_inputs + i, pull_back(net, net->layers, i, work));
         if (net->linear_path && net->depth > 1) {
             const float *path = net->weights + last->weights + last[-1].units * last->input_step;
             float delta = NN_DELTAS(net, work)[last->output + output];
@@ -237,7 +240,8 @@ static void derive(const nn_mlp *net, const float *x, int output, float gain, fl
         }
     }
     if (!by_weights) return;
-    for (const nn_mlp_layer *layer = net->layers; layer <= last; layer++) {
+    by_weights += net->radial * (net->inputs + 1) * net->layers->units;
+    for (const nn_mlp_layer *layer = net->layers + net->radial; layer <= last; layer++) {
         const float *in = layer == net->layers ? x : work + layer->input;
         const float *deltas = NN_DELTAS(net, work) + layer->output;
         for (int i = 0, fan_in = layer->fan_in, units = layer->units; i <= fan_in; i++, by_weights += units) {
