@@ -22,69 +22,80 @@ def inputs_of(recording: Recording) -> Array:
 
 @dataclass(frozen=True)
 class StaticModel:
-    """A network with a linear path, behind actuators that may wear. A row is conditions, then moves.
+    """A network with a linear path, which is fed `effects` × row + `shifts`. A row is conditions, then moves.
 
     Wear is kept out of the network, so that a weaker actuator is one number to learn and not a new curve.
     """
 
     network: MLP
     effects: Array  # what is left of each actuator's effect; 1 when the history was recorded
+    shifts: Array  # of each input's zero
+
+    @classmethod
+    def unworn(cls, network: MLP, moves: int) -> Self:
+        return cls(network, np.ones(moves), np.zeros(network.inputs))
+
+    @cached_property
+    def _factors(self) -> Array:
+        return np.concatenate([np.ones(self.network.inputs - len(self.effects)), self.effects])
 
     @cached_property
     def home(self) -> Array:
         """The moves that do today what the history's mean moves did."""
-        return self.network.scaling[0].offset[-len(self.effects) :] / self.effects
+        return self.matching(self.network.scaling[0].offset)[-len(self.effects) :]
 
     @property
     def output_layer(self) -> NDArray[np.intp]:
-        """Where its weights lie: a row per hidden unit, per input and for the bias; a column per result."""
-        inputs, *_, units, results = self.network.shape.sizes
-        total = self.network.shape.weight_count
-        return np.arange(total - (units + inputs + 1) * results, total).reshape(-1, results)
+        """Its weights' places: a row per hidden unit, per input and for the bias; a column per result."""
+        shape = self.network.shape
+        return shape.split(np.arange(shape.weight_count))[-1]
 
     @property
     def parameters(self) -> Array:
-        """What is learnt online: the output layer, in which the results are linear, then the effects."""
-        return np.concatenate([self.network.weights[self.output_layer.ravel()], self.effects])
+        """What is learnt online: the output layer, in which the results are linear, and the wear."""
+        return np.concatenate([self.network.weights[self.output_layer.ravel()], self.effects, self.shifts])
 
     def with_parameters(self, parameters: Array) -> Self:
         network, weights = self.network.copy(), self.network.weights
-        weights[self.output_layer.ravel()], effects = np.split(parameters, [-len(self.effects)])
+        layer, effects, shifts = np.split(
+            parameters, [-len(self.effects) - len(self.shifts), -len(self.shifts)]
+        )
+        weights[-len(layer) :] = layer
         network.weights = weights
-        return replace(self, network=network, effects=effects)
+        return type(self)(network, effects, shifts)
+
+    def matching(self, rows: Array) -> Array:
+        """The rows that are to the worn plant what these were to the new one."""
+        return (rows - self.shifts) / self._factors
 
     def predict(self, rows: Array) -> Array:
-        return np.asarray(self.network.predict(rows * self._felt()))
+        return np.asarray(self.network.predict(rows * self._factors + self.shifts))
 
     def linearised(self, rows: Array) -> tuple[Array, Array]:
         """The results, and their slopes by the parameters."""
-        moves, felt = -len(self.effects), self._felt()
-        results, by_inputs, by_weights = self.network.linearise(rows * felt)
-        by_effects = by_inputs[..., moves:] * rows[:, None, moves:]
-        by_parameters = np.concatenate([by_weights[..., -self.output_layer.size :], by_effects], axis=2)
-        return results, by_parameters
+        results, by_shifts, by_weights = self.network.linearise(rows * self._factors + self.shifts)
+        by_effects = (by_shifts * rows[:, None])[..., -len(self.effects) :]
+        by_layer = by_weights[..., -self.output_layer.size :]
+        return results, np.concatenate([by_layer, by_effects, by_shifts], axis=2)
 
     def gains(self, rows: Array) -> Array:
         """The mean slope of each result by each input."""
-        gains: Array = self.network.jacobian(rows * self._felt()).mean(axis=0) * self._felt()
+        gains: Array = self.network.jacobian(rows * self._factors + self.shifts).mean(axis=0) * self._factors
         return gains
 
     def merged(self) -> MLP:
         """The same model as one plain network."""
         network = self.network.copy()
         inputs, outputs = network.scaling
-        network.scaling = Scaling(inputs.offset / self._felt(), inputs.scale / self._felt()), outputs
+        network.scaling = Scaling(self.matching(inputs.offset), inputs.scale / self._factors), outputs
         return network
 
     def state(self) -> State:
-        return {"network": self.network.state(), "effects": self.effects}
+        return {"network": self.network.state(), "effects": self.effects, "shifts": self.shifts}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        return cls(files.from_state(state["network"]), state["effects"])
-
-    def _felt(self) -> Array:
-        return np.concatenate([np.ones(self.network.shape.sizes[0] - len(self.effects)), self.effects])
+        return cls(files.from_state(state["network"]), state["effects"], state["shifts"])
 
 
 @dataclass(frozen=True)

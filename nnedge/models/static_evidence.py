@@ -9,6 +9,7 @@ from nnedge.networks.mlp import MLP
 from nnedge.records import Array
 
 WILD = 4.0  # standard deviations past which a row is taken for a mistake
+ROUNDS = 40
 STEPS = 3  # of Levenberg-Marquardt between two updates of the penalties
 PENALTIES = (1e-3, 1e12)
 
@@ -60,13 +61,13 @@ class EvidenceFit:
         covariance = np.linalg.inv(self._of_data[np.ix_(chosen, chosen)] + np.diag(penalties))
         return (covariance + covariance.T)[: len(weights), : len(weights)] / 2
 
-    def run(self, examples: Examples, rounds: int) -> None:
-        for _ in range(rounds):
+    def run(self, examples: Examples) -> None:
+        for _ in range(ROUNDS):
             for _ in range(STEPS):
                 curvature, cost = self._descend(examples)
             before = self.evidence
             self._weigh(examples, curvature, cost)
-            if abs(self.evidence - before) < 0.02:
+            if abs(self.evidence - before) < 0.02 * len(self.noise) ** 2:
                 break
 
     def _descend(self, examples: Examples) -> tuple[Array, float]:

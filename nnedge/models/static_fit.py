@@ -1,26 +1,20 @@
-"""From a history to a forward model: refuse it, or choose among networks and judge the best on held-out rows."""
+"""From a static history to a forward model, judged on held-out rows; or a refusal that says what to record."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nnedge.config import Plant
 from nnedge.errors import InputError
 from nnedge.models import checks
-from nnedge.models.static import Region, StaticModel
+from nnedge.models.static import Region, StaticModel, inputs_of
 from nnedge.models.static_evidence import WILD, EvidenceFit, Examples
-from nnedge.networks.mlp import MLP
-from nnedge.networks.network import Scaling
+from nnedge.models.static_search import Search, stated_tolerances
 from nnedge.records import Array, Path, Progress, Recording, Training
 
-WIDTHS = (2, 3, 4, 4, 6, 6, 8, 8, 12, 12, 16, 24)  # hidden units that are fitted; a repeat is a new start
-SPARE = 8  # further units with random inputs, on which the learner can build curves that are new
 MAX_VALUES = 6000  # results that are fitted; a longer history is thinned
-MAX_WEIGHTS = 2000
-ROUNDS = 40
+HELD_OUT = 0.2
 PRIOR = 1.0
 
 
@@ -35,43 +29,31 @@ class Fitted:
 
 
 def fit_model(plant: Plant, recording: Recording, seed: int, progress: Progress) -> Fitted:
-    inputs = np.hstack([recording.disturbances, recording.manipulated])
+    inputs, conditions = inputs_of(recording), len(plant.disturbances)
     checks.require_rows(len(recording), 10 + 3 * inputs.shape[1])
-    checks.require_movement(plant, recording.manipulated)
-    checks.require_own_moves(plant, recording.manipulated, recording.disturbances, "the conditions")
-
-    count = min(len(recording), MAX_VALUES // len(plant.controlled))
-    used = np.linspace(0, len(recording) - 1, count).round().astype(np.intp)
-    examples = Examples(inputs[used], recording.controlled[used], _ramps(count))
+    count = min(len(recording), max(MAX_VALUES // len(plant.controlled), 10 * inputs.shape[1]))
     random = np.random.default_rng(seed)
-    held = random.permutation(count) < count // 5
+    used = np.sort(random.permutation(len(recording))[:count])
+    examples = Examples(inputs[used], recording.controlled[used], _ramps(count))
+    _require_causes(plant, examples)
 
-    fits: list[EvidenceFit] = []
-    for fit in _candidates(plant, examples, random):
-        fit.run(examples[~held], ROUNDS)
-        fits.append(fit)
-        progress(len(fits) / (len(WIDTHS) + 2))
-        best = max(fits, key=lambda fit: fit.evidence - (3 if fit is not fits[0] else 0))
-        if len(fits) - fits.index(best) > 4:
-            break
-    errors, linear_errors = best.errors(examples[held]), fits[0].errors(examples[held])
-    best.run(examples, ROUNDS)
+    held = random.permutation(count) < HELD_OUT * count
+    linear, best = Search(plant, examples[~held], random).run(progress)
+    errors, linear_errors = best.errors(examples[held]), linear.errors(examples[held])
+    best.run(examples)
 
-    model = StaticModel(best.network, np.ones(len(plant.manipulated)))
-    tolerances = _tolerances(plant, best)
-    outputs = model.output_layer
-    least_prior = np.broadcast_to(
-        (PRIOR * tolerances / best.network.scaling[1].scale) ** 2, outputs.shape
-    ).copy()
-    least_prior[best.network.shape.sizes[-2] :] = 1.0
-    covariance = np.pad(best.covariance(outputs.ravel(), least_prior.ravel()), (0, len(model.effects)))
-    gains, spreads = _gains(model, covariance, examples.inputs)
-    moves = slice(len(plant.disturbances), None)
-    checks.require_signs(plant, gains[:, moves], spreads[:, moves])
+    model = StaticModel.unworn(best.network, len(plant.manipulated))
+    # Without a stated tolerance, or with a very wide one, the noise says how well we can do.
+    swings = best.network.scaling[1].scale
+    tolerances = np.minimum(stated_tolerances(plant), np.maximum(3 * best.noise, 0.02 * swings))
+    covariance = _covariance(best, model, tolerances / swings)
+    gains, doubts = _gains(model, covariance, examples.inputs)
+    _require_open_loop(plant, recording, gains[:, conditions:])
+    checks.require_signs(plant, gains[:, conditions:], doubts[:, conditions:])
 
+    sound = (np.abs(best.errors(examples)) <= WILD * best.noise).all(axis=1)
     training = Training(
-        model=("a linear model, in a " if best is fits[0] else "a ")
-        + f"{'-'.join(map(str, best.network.shape.sizes))} network with a linear path",
+        model=f"{best.network.shape}" + (", linear so far" if best is linear else ""),
         held_out=used[held],
         predicted=examples.results[held] - errors,
         error=np.sqrt((errors**2).mean(axis=0)),
@@ -81,9 +63,8 @@ def fit_model(plant: Plant, recording: Recording, seed: int, progress: Progress)
             for row, target in enumerate(plant.controlled)
             for column, source in enumerate([*plant.disturbances, *plant.manipulated])
         ),
-        notes=(),
+        notes=tuple(_notes(plant, recording, examples, best, int((~sound).sum()))),
     )
-    sound = (np.abs(best.errors(examples)) <= WILD * best.noise).all(axis=1)
     region = Region.of(examples.inputs[sound], best.network.scaling[0].scale)
     return Fitted(model, covariance, best.noise, tolerances, region, training)
 
@@ -95,58 +76,93 @@ def _ramps(rows: int) -> Array:
     return ramps
 
 
-def _candidates(plant: Plant, examples: Examples, random: np.random.Generator) -> Iterator[EvidenceFit]:
-    """The linear model, then ever wider networks."""
-    inputs, results = examples.inputs, examples.results
-    spans = np.ptp(plant.ranges([*plant.disturbances.values(), *plant.manipulated.values()]), axis=0)
-    spreads = np.where(inputs.std(axis=0) > 1e-9 * spans, inputs.std(axis=0), spans / 4)
-    scaled = (inputs - inputs.mean(axis=0)) / spreads
-    slopes = np.linalg.lstsq(scaled, results - results.mean(axis=0), rcond=1e-4)[0]
-    # Under a recipe the results hardly vary, however strongly the moves act.
-    swings = np.sqrt(results.var(axis=0) + (slopes[len(plant.disturbances) :] ** 2).sum(axis=0))
-    scaling = Scaling(inputs.mean(axis=0), spreads), Scaling(results.mean(axis=0), swings)
-    stated = np.array([tag.tolerance or np.inf for tag in plant.controlled.values()])
-    least_noise = np.minimum(0.02 * stated, 1e-4 * swings).clip(1e-6 * swings)
-    noise = (results - results.mean(axis=0) - scaled @ slopes).std(axis=0).clip(least_noise)
-
-    for active in (0, *WIDTHS):
-        sizes = [inputs.shape[1], active + SPARE, results.shape[1]]
-        network = MLP(sizes, activation="tanh", seed=0, linear_path=True)
-        network.scaling = scaling
-        network.weights, groups = _start(sizes, active, slopes / swings, random)
-        yield EvidenceFit(network, groups, examples.ramps.shape[1], noise, least_noise)
+def _require_causes(plant: Plant, examples: Examples) -> None:
+    conditions, moves = np.hsplit(examples.inputs, [len(plant.disturbances)])
+    checks.require_movement(plant, moves)
+    for name, column in zip(plant.controlled, examples.results.T, strict=True):
+        if not np.ptp(column):
+            raise InputError(
+                f"{name} stays at {column[0]:g} through the history, so nothing shows what acts on it: "
+                "check its sensor and its column, and record while the actuators are moved by hand"
+            )
+    # A recipe may be a curve or a table, so it gets as many terms as the rows can bear.
+    causes = centred = conditions - conditions.mean(axis=0)
+    first, second = np.triu_indices(conditions.shape[1], 1)
+    for terms in (centred**2, centred[:, first] * centred[:, second], centred**3):
+        if 2 * (causes.shape[1] + terms.shape[1] + moves.shape[1]) < len(moves):
+            causes = np.hstack([causes, terms])
+    checks.require_own_moves(plant, moves, causes, "the conditions")
 
 
-def _start(
-    sizes: list[int], active: int, slopes: Array, random: np.random.Generator
-) -> tuple[Array, NDArray[np.intp]]:
-    """Weights near the linear fit, and their groups. Each input has its own, so one that is idle fades."""
-    inputs, *_, units, results = sizes
-    weights, groups = [], []
-    for layer, (fan_in, fan_out) in enumerate(pairwise(sizes[:-1])):
-        weights.append(random.normal(0, 0.5, (fan_in + 1, fan_out)))
-        weights[-1][:-1] /= np.sqrt(fan_in)
-        group = np.full(fan_in + 1, inputs + layer) if layer else np.arange(inputs + 1)
-        groups.append(np.where(np.arange(fan_out) < active, group[:, None], -1))
-    roles = np.repeat([0, 1, 2, 3], [min(active, units), max(units - active, 0), inputs, 1])
-    groups.append(inputs + len(sizes) + roles[:, None] * results + np.arange(results))
-    weights.append(np.vstack([random.normal(0, 0.03, (units, results)), slopes, np.zeros(results)]))
-    return np.concatenate([w.ravel() for w in weights]), np.concatenate([g.ravel() for g in groups])
+def _require_open_loop(plant: Plant, recording: Recording, gains: Array) -> None:
+    """Moves that answer the last result mirror an unmeasured load, and so hide their own effect.
+
+    Then the gain must agree with the one shown by what is new in each move, given all of the part before.
+    """
+    inputs, results, conditions = inputs_of(recording), recording.controlled, len(plant.disturbances)
+    freedom = len(inputs) - 2 * inputs.shape[1] - results.shape[1] - 2
+    for index, name in enumerate(plant.manipulated):
+        move = inputs[1:, conditions + index]
+        known = np.hstack([np.delete(inputs[1:], conditions + index, axis=1), inputs[:-1]])
+        all_known = np.hstack([known, results[:-1]])
+        new = checks.unexplained(move, all_known)
+        feedback = checks.unexplained(move, known).var() / max(new.var(), 1e-12 * move.var()) - 1
+        if feedback < max(0.25, 12 * results.shape[1] / freedom):
+            continue
+        left = checks.unexplained(results[1:], all_known)
+        shown = new @ left / max(new @ new, 1e-300)
+        doubt = np.linalg.norm(left - np.outer(new, shown), axis=0) / np.sqrt(
+            freedom * max(new @ new, 1e-300)
+        )
+        if not (np.abs(gains[:, index] - shown) + 2 * doubt < np.abs(shown) / 2).any():
+            raise InputError(
+                f"in the history {name} mostly answers the last part's result, which shows the controller and "
+                f"not the process: record while {name} is moved by hand, or run `nnedge steptest`"
+            )
 
 
-def _tolerances(plant: Plant, fit: EvidenceFit) -> Array:
-    """As stated, unless that is missing or so wide that there is much to gain by doing better."""
-    stated = np.array([tag.tolerance or np.inf for tag in plant.controlled.values()])
-    tolerances: Array = np.minimum(stated, np.maximum(3 * fit.noise, 0.02 * fit.network.scaling[1].scale))
-    return tolerances
+def _covariance(fit: EvidenceFit, model: StaticModel, tolerances: Array) -> Array:
+    """What the history left open stays open: a curve of about a tolerance, and any slope."""
+    layer = model.output_layer
+    least_prior = np.ones(layer.shape)
+    least_prior[: model.network.shape.sizes[-2]] = (PRIOR * tolerances) ** 2
+    return np.pad(fit.covariance(layer.ravel(), least_prior.ravel()), (0, len(model.parameters) - layer.size))
 
 
 def _gains(model: StaticModel, covariance: Array, rows: Array) -> tuple[Array, Array]:
     """The mean slope of each result by each input, and its standard error."""
     rows = rows[:: len(rows) // 200 + 1]
-    gains = model.gains(rows)
-    errors = []
+    doubts = []
     for step in np.diag(0.1 * model.network.scaling[0].scale):
         change = (model.linearised(rows + step)[1] - model.linearised(rows - step)[1]).mean(axis=0)
-        errors.append(np.sqrt(((change @ covariance) * change).sum(axis=1)) / (2 * step.sum()))
-    return gains, np.column_stack(errors)
+        doubts.append(np.sqrt(((change @ covariance) * change).sum(axis=1).clip(0)) / (2 * step.sum()))
+    return model.gains(rows), np.column_stack(doubts)
+
+
+def _notes(
+    plant: Plant, recording: Recording, examples: Examples, fit: EvidenceFit, wild: int
+) -> Iterator[str]:
+    if len(examples.results) < len(recording):
+        yield f"{len(examples.results):,} of the {len(recording):,} rows were used, drawn at random."
+    if wild:
+        yield f"{wild} of the rows lie far from the rest, and had next to no say in the fit."
+    for name, column in zip(plant.disturbances, recording.disturbances.T, strict=True):
+        if not np.ptp(column):
+            yield f"{name} never changes in the history, so its effect will be learnt when it first does."
+    if len(plant.manipulated) < len(plant.controlled):
+        yield "There are fewer actuators than results: the moves give the least miss, counted in tolerances."
+    drifts = np.ptp(fit.drift(examples), axis=0)
+    columns = zip(plant.controlled.items(), recording.controlled.T, fit.noise, drifts, strict=True)
+    for (name, tag), column, noise, drift in columns:
+        if not column.min() <= tag.setpoint <= column.max():
+            yield f"The setpoint of {name} is outside the recorded {column.min():g} to {column.max():g}."
+        if tag.tolerance and noise > tag.tolerance / 2:
+            yield (
+                f"{name} scatters by {noise:.3g} about the model, against a tolerance of {tag.tolerance:g}. "
+                "Unless that is its sensor's noise, parts will be off: look for a condition that is not measured."
+            )
+        if drift > 2 * noise:
+            yield (
+                f"{name} drifts by {drift:.3g} through the history. The model is that of its end, "
+                "and the held-out errors leave the drift out."
+            )

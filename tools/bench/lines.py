@@ -1,15 +1,28 @@
 """Invented part-by-part lines for scoring. The controller was developed on TUNED, and never on HELD_OUT."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy import exp, sqrt, tanh
 
+from nnedge.config import Plant
 from nnedge.records import Array
 from nnedge.sim.lines import Coater, Line, Rebar, line_plant
 
 Span = tuple[float, float]
+
+
+def altered(plant: Plant, *changes: dict[str, Any]) -> Plant:
+    """The plant with some keys of its tables replaced."""
+
+    def merged(table: Any, change: Any) -> Any:
+        if not (isinstance(table, dict) and isinstance(change, dict)):
+            return change
+        return table | {key: merged(table.get(key), value) for key, value in change.items()}
+
+    return Plant.model_validate(reduce(merged, changes, plant.model_dump(exclude_unset=True)))
 
 
 def make_line(
@@ -87,3 +100,5 @@ TUNED: dict[str, type[Line]] = {
     "no conditions": make_line(lambda x, u: 400 * u[0] / (50 + u[0]), [(120, 260)], [(20, 100)], []),
     "wide 4×4": make_line(_wide, [(-70, 70)] * 4, [(25, 80)] * 4, [(-1, 1)] * 20, noise=0.3),
 }
+
+HELD_OUT: dict[str, type[Line]] = {}

@@ -42,11 +42,9 @@ def taught(
     """A copy of `inverse` that has learnt to invert `model`."""
     inputs, moves, gains = _lessons(plant, model, region, tolerances, lately)
     conditions = len(plant.disturbances)
-    of_inputs, of_results = model.network.scaling
-    # Scaled so, the same weights stay right when an actuator weakens.
-    of_moves = Scaling(
-        of_inputs.offset[conditions:] / model.effects, of_inputs.scale[conditions:] / model.effects
-    )
+    # Scaled as the worn forward model is, the same weights stay right when an actuator weakens.
+    of_inputs, of_results = model.merged().scaling
+    of_moves = Scaling(of_inputs.offset[conditions:], of_inputs.scale[conditions:])
     centres = np.r_[of_inputs.offset[:conditions], of_results.offset]
     network = inverse.copy()
     network.scaling = Scaling(centres, np.r_[of_inputs.scale[:conditions], of_results.scale]), of_moves
@@ -60,13 +58,13 @@ def taught(
 def _lessons(
     plant: Plant, model: StaticModel, region: Region, tolerances: Array, lately: Recording
 ) -> tuple[Array, Array, Array]:
-    """Inputs, moves and the mean gains. Half cover the whole working range, and half the setpoints of late."""
+    """Inputs, moves and mean gains. Half cover the whole working range, and half the latest setpoints."""
     random = np.random.default_rng(0)  # like lessons every time, so that the last weights are a good start
     conditions = len(plant.disturbances)
-    rows = np.vstack([region.typical(LESSONS // 2, random), region.anywhere(LESSONS // 2, random)])
-    rows[:, conditions:] /= model.effects
-    # The box's corners give results far from any that were recorded, so those draw on typical rows.
-    setpoints = np.tile(model.predict(rows[: LESSONS // 2]), (2, 1))
+    typical = model.matching(region.typical(LESSONS // 2, random))
+    rows = np.vstack([typical, region.anywhere(LESSONS // 2, random)])
+    # The box's corners give results far from any that were recorded, so all setpoints are typical ones.
+    setpoints = np.tile(model.predict(typical), (2, 1))
     picks = np.linspace(len(lately) - 1, 0, LESSONS // 2).round().astype(int)
     if lately.setpoints is not None:
         setpoints[::2] = lately.setpoints[picks]

@@ -1,5 +1,6 @@
 """The learner network: a Kalman filter on the forward model's weights, fed through the sample buffer."""
 
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -7,8 +8,9 @@ import numpy as np
 from nnedge.archive import State
 from nnedge.config import Plant
 from nnedge.control.buffer import SampleBuffer
-from nnedge.control.static import changes
-from nnedge.control.static.changes import Evidence, Story
+from nnedge.control.static import stories
+from nnedge.control.static.evidence import Evidence
+from nnedge.control.static.stories import Kind, Story
 from nnedge.kernel import Struct, lib, pointer
 from nnedge.models.static import StaticModel, inputs_of
 from nnedge.records import Array, Sample
@@ -53,7 +55,7 @@ class Learner:
             self.buffer.add(sample)
         self.unsettled += len(samples)
         self._untaught += len(samples)
-        if calm and self._untaught < LONGEST_REST and self._meets_error_goal(len(samples)):
+        if calm and self._untaught < LONGEST_REST and self._meets_error_goal():
             return 0
         self._train()
         taught, self._untaught = self._untaught, 0
@@ -84,10 +86,12 @@ class Learner:
         learner.buffer.restore(state["buffer"])
         return learner
 
-    def _meets_error_goal(self, count: int) -> bool:
-        newest = self.buffer.newest(count)
+    def _meets_error_goal(self) -> bool:
+        """Whether the errors since the last training look like noise, each alone and all together."""
+        newest = self.buffer.newest(self._untaught)
         errors = (newest.controlled - self.model.predict(inputs_of(newest))) / self.tolerances
-        return bool((errors**2 < ERROR_GOAL**2 * self.noise).all())
+        worst = np.maximum((errors**2).max(axis=0), errors.sum(axis=0) ** 2 / len(errors))
+        return bool((worst < ERROR_GOAL**2 * self.noise).all())
 
     def _train(self) -> None:
         window = self.buffer.newest(self.unsettled)
@@ -101,9 +105,10 @@ class Learner:
             if story == before:
                 break
         self.story = story
-        self.model = self.model.with_parameters(self._settled + evidence.steps(story)[-1])
+        steps, trend = evidence.steps(story)
+        self.model = self.model.with_parameters(self._settled + steps[-1])
         self._review_noise(evidence)
-        self._settle(evidence, self.unsettled - WINDOW)
+        self._settle(evidence, trend, self.unsettled - WINDOW)
 
     def _review_noise(self, evidence: Evidence) -> None:
         surprises, variances = evidence.surprises(self.story)
@@ -115,31 +120,30 @@ class Learner:
 
     def _revised(self, story: Story, evidence: Evidence) -> tuple[Story, Evidence]:
         """The best story one edit away. The best of each kind is judged about its own parameters."""
-        suspects = changes.suspect_rows(story, evidence.surprises(story)[0])
-        if not suspects and not story.wander:
+        suspects = stories.suspect_rows(story, evidence.surprises(story)[0])
+        if not suspects and not story.wander.size:
             return story, evidence
 
         def cost(story: Story, evidence: Evidence) -> float:
-            going_on = self.story.wander > 0
-            return evidence.cost(story) + (story.wander > 0) * (0.2 if going_on else changes.WANDER_PRICE)
+            return evidence.misfit(story) + story.price(self.story.wander)
 
-        stories = [pair for row in sorted(suspects) for pair in changes.variants(story, row, evidence.errors)]
-        stories += [(0, wandering) for wandering in changes.wanderings(story)]
-        leaders: dict[int, Story] = {}
-        for kind, other in sorted(stories, key=lambda pair: cost(pair[1], evidence)):
+        others = [pair for row in sorted(suspects) for pair in stories.variants(story, row, evidence.errors)]
+        others += [(Kind.OFFSET, wandering) for wandering in stories.wanderings(story)]
+        leaders: dict[Kind, Story] = {}
+        for kind, other in sorted(others, key=lambda pair: cost(pair[1], evidence)):
             leaders.setdefault(kind, other)
         finalists = [(other, self._linearised(other)) for other in leaders.values() if other != story]
         return min([(story, evidence), *finalists], key=lambda pair: cost(*pair))
 
     def _linearised(self, story: Story) -> Evidence:
-        """The results are linear in the weights but not in the effects, so a change of those needs Newton steps."""
+        """The results are linear in the weights but not in the wear, so a change of that takes Newton steps."""
         evidence = self._plain
-        if any(mark.kind > 0 for mark in story.changes):
+        if any(mark.kind != Kind.OFFSET for mark in story.changes):
             starts = [0, *(mark.row for mark in story.changes if mark.row), evidence.rows]
             for _ in range(2):
-                steps = evidence.steps(story)
+                steps, _ = evidence.steps(story)
                 errors, slopes = np.empty_like(evidence.errors), np.empty_like(evidence.slopes)
-                for start, end in zip(starts, starts[1:], strict=False):
+                for start, end in pairwise(starts):
                     step, rows = steps[end - 1], slice(start, end)
                     model = self.model.with_parameters(self._settled + step)
                     predicted, slopes[rows] = model.linearised(self._rows[rows])
@@ -151,7 +155,7 @@ class Learner:
         unit = self.tolerances
         return Evidence(errors / unit, slopes / unit[:, None], self.noise, self._covariance, self.kinds)
 
-    def _settle(self, evidence: Evidence, count: int) -> None:
+    def _settle(self, evidence: Evidence, trend: Array, count: int) -> None:
         if count <= 0:
             return
         step = np.zeros_like(self._settled)
@@ -164,9 +168,10 @@ class Learner:
             work=np.empty_like(step),
         )
         reopened = self.story.reopening(evidence.rows) @ self.kinds
-        arrays = evidence.slopes, evidence.errors, evidence.noise(self.story), reopened
+        errors = evidence.errors - np.einsum("rkp,rp->rk", evidence.slopes, trend)
+        arrays = evidence.slopes, errors, evidence.noise(self.story), reopened
         if not lib.nn_kalman_update(kalman.c, count, *map(pointer, arrays)):
             raise np.linalg.LinAlgError("the weights' covariance is no longer positive")
-        self._settled = self._settled + step
+        self._settled = self._settled + step + trend[count - 1]
         self.story = self.story.without_first(count)
         self.unsettled -= count

@@ -9,7 +9,7 @@ import numpy as np
 from nnedge.archive import State
 from nnedge.config import Plant
 from nnedge.control.static import inverse
-from nnedge.control.static.changes import kinds_of_change
+from nnedge.control.static.stories import kinds_of_change
 from nnedge.control.static.learner import WINDOW, Learner
 from nnedge.control.static.regulator import Regulator
 from nnedge.control.static.trim import Outlook
@@ -104,7 +104,7 @@ class WeightSwitch:
     def _is_sound(self) -> bool:
         """Whether each actuator still acts the way it did in the history, and not absurdly more or less."""
         learner, plant = self.learner, self._plant
-        gains = learner.model.gains(self._probes)[:, len(plant.disturbances) :]
+        gains = learner.model.gains(learner.model.matching(self._probes))[:, len(plant.disturbances) :]
         then, now = (each / learner.tolerances[:, None] for each in (self._gains, gains))
         strengths = (then * now).sum(axis=0) / (then * then).sum(axis=0)
         return bool(
@@ -127,7 +127,7 @@ class WeightSwitch:
         # The newest result may be wild or the first of a change; the trim keeps it in mind.
         explained = self.taken - int(learner.story.wildness(learner.unsettled)[-1] > 0)
         self.snapshot = Snapshot(
-            regulator, Outlook(explained, learner.noise, learner.doubt, learner.story.wander**2)
+            regulator, Outlook(explained, learner.noise, learner.doubt, learner.story.wander.size**2)
         )
 
         moved = (
