@@ -4,6 +4,7 @@
 """
 
 import os
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -19,8 +20,10 @@ _ffi = _module.ffi
 lib = _module.lib
 NULL = _ffi.NULL
 new = _ffi.new
+predict_row: Callable[..., NDArray[Any] | None] = import_module("nnedge._row").predict  # csrc/python/row.c
 CORE_SOURCES = Path(_module.__file__).with_name("csrc")  # a copy of csrc/core
 
+_ADDRESS = _ffi.typeof("uintptr_t")
 _CACHE_LINE = 64
 _C_TYPES = {
     np.dtype(np.float32): _ffi.typeof("float[]"),
@@ -51,11 +54,15 @@ def pointer(array: NDArray[Any] | None) -> Any:
     return NULL if array is None else _ffi.from_buffer(_C_TYPES[array.dtype], array)
 
 
+def address(c_pointer: Any) -> int:
+    return int(_ffi.cast(_ADDRESS, c_pointer))
+
+
 def aligned(count: int, dtype: DTypeLike) -> NDArray[Any]:
     """Zeros that start on a cache line."""
     size = count * np.dtype(dtype).itemsize
     raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -int(_ffi.cast("uintptr_t", pointer(raw))) % _CACHE_LINE
+    start = -address(pointer(raw)) % _CACHE_LINE
     return raw[start : start + size].view(dtype)
 
 

@@ -81,21 +81,9 @@ static double from_network(const nn_mlp *net, const float *y, int output)
     return y[output] * net->scale[net->inputs + output] + net->offset[net->inputs + output];
 }
 
-static int all_finite(const float *x, int count)
-{
-    int bad = 0;
-    for (int i = 0; i < count; i++) bad |= x[i] - x[i] != 0.0f;
-    return !bad;
-}
-
 int nn_mlp_predict(const nn_mlp *net, const double *x, double *y, float *work)
 {
-    float *scaled = NN_SPARE(net, work);
-    to_network(net, x, scaled);
-    int finite = all_finite(scaled, net->inputs);
-    const float *out = nn_mlp_forward(net, scaled, work);
-    for (int j = 0; j < net->outputs; j++) y[j] = finite ? from_network(net, out, j) : NAN;
-    return finite;
+    return net->kernels->predict(net, x, y, 1, work);
 }
 
 int nn_mlp_predict_doubles(const nn_mlp *net, const double *x, double *y, size_t rows, float *work)
@@ -115,16 +103,6 @@ int nn_mlp_predict_doubles(const nn_mlp *net, const double *x, double *y, size_t
     return finite;
 }
 
-static int predict_float_row(const nn_mlp *net, const float *x, float *y, float *work)
-{
-    float *scaled = NN_SPARE(net, work);
-    for (int i = 0; i < net->inputs; i++) scaled[i] = (float)((x[i] - net->offset[i]) / net->scale[i]);
-    int finite = all_finite(scaled, net->inputs);
-    const float *out = nn_mlp_forward(net, scaled, work);
-    for (int j = 0; j < net->outputs; j++) y[j] = finite ? (float)from_network(net, out, j) : NAN;
-    return finite;
-}
-
 int nn_mlp_predict_floats(const nn_mlp *net, const float *x, float *y, size_t rows, float *work)
 {
     int n = net->inputs, m = net->outputs, finite = 1;
@@ -140,7 +118,7 @@ int nn_mlp_predict_floats(const nn_mlp *net, const float *x, float *y, size_t ro
         if (near_end) memcpy(y, out, sizeof *y * count * m);
         x += count * n, y += count * m, rows -= count;
     }
-    for (; rows; rows--, x += n, y += m) finite &= predict_float_row(net, x, y, work);
+    for (; rows; rows--, x += n, y += m) finite &= net->kernels->predict(net, x, y, 0, work);
     return finite;
 }
 

@@ -36,6 +36,7 @@ typedef struct {
     float *weights, *velocity; /* padded_count floats each, zeroed at first */
     /* Network units are (engineering units - offset) / scale: the inputs' values, then the outputs'. */
     const double *offset, *scale;
+    int busy; /* the owner's note that a thread is at work on it; the kernel does not look */
 } nn_mlp;
 
 /* Lay the network out for its kernels, from the fields above those that it sets. */

@@ -1,6 +1,7 @@
 """Passes of backpropagation with momentum, in either arithmetic."""
 
 import math
+from contextlib import AbstractContextManager
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -22,6 +23,9 @@ Rows = NDArray[Any]
 class Learner(Protocol):
     shape: Shape
     velocity: Rows
+
+    @property
+    def lock(self) -> AbstractContextManager[Any]: ...
 
     def copy(self) -> Self: ...
 

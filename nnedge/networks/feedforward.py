@@ -1,9 +1,9 @@
 """What a multilayer perceptron does alike in floating and in fixed point."""
 
 import math
-import threading
 from abc import abstractmethod
-from typing import Generic, Self, TypeVar
+from contextlib import AbstractContextManager
+from typing import Any, Generic, Self, TypeVar
 
 from numpy.typing import ArrayLike
 
@@ -27,7 +27,10 @@ class Feedforward(files.Saved, Generic[Core]):
         self.seed = seed
         self.last_fit: Fit | None = None
         self._core = core
-        self._lock = threading.RLock()
+
+    @property
+    def _lock(self) -> AbstractContextManager[Any]:
+        return self._core.lock
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.shape}>"
@@ -76,7 +79,7 @@ class Feedforward(files.Saved, Generic[Core]):
     def copy(self) -> Self:
         twin = object.__new__(type(self))
         with self._lock:
-            twin.__dict__ = self.__dict__ | {"_core": self._core.copy(), "_lock": threading.RLock()}
+            twin.__dict__ = self.__dict__ | {"_core": self._core.copy()}
         return twin
 
     @abstractmethod

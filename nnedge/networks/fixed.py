@@ -44,7 +44,7 @@ class FixedMLP(Feedforward[FixedCore]):
         if not (isinstance(x, np.ndarray) and x.dtype == np.int16 and x.shape[-1:] == (self.inputs,)):
             raise InputError(f"x must be an int16 array of rows of {self.inputs} words")
         with self._lock:
-            return self._core.predict(np.require(x, None, "CA"))
+            return self._core.predict(x.copy())
 
     def jacobian(self, x: ArrayLike) -> Array:
         """That of the floating-point network with the same weights, as a staircase has no useful slope."""
@@ -82,6 +82,7 @@ class FixedMLP(Feedforward[FixedCore]):
             draft._core, *draft._samples(x, y), goal, iterations, rate, momentum, self.seed
         )
         with self._lock:
+            draft._core.lock = self._core.lock
             self._core, self.scaling, self.last_fit = draft._core, draft.scaling, report
         return self
 

@@ -1,5 +1,6 @@
-"""The C structs of a fixed-point MLP and their memory. Nothing here takes a lock."""
+"""The C structs of a fixed-point MLP and their memory. Callers that share one hold its lock."""
 
+import threading
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ class FixedCore:
     """Reads the array of words that csrc/core/nn_fixed.h describes."""
 
     def __init__(self, words: Words) -> None:
+        self.lock = threading.RLock()
         self.words = np.array(words, np.int16)
         self.net = Struct("nn_fixed")
         net = self.net.c

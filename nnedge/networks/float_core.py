@@ -1,19 +1,36 @@
-"""The C struct of a floating-point MLP and its memory. Nothing here checks its arguments or takes a lock."""
+"""The C struct of a floating-point MLP and its memory. Callers check arguments, and hold the lock."""
 
 import copy
 import math
+import threading
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nnedge.kernel import NULL, Struct, aligned, chosen_width, lib, new, pointer
+from nnedge.kernel import NULL, Struct, address, aligned, chosen_width, lib, new, pointer
 from nnedge.networks.network import Floats, Scaling
 from nnedge.networks.shape import Shape
 from nnedge.records import Array
 
 Singles = NDArray[np.float32]
 LARGEST = 1e12  # of weights, and of training values in network units: their products stay finite
+
+
+class _Lock:
+    """A re-entrant lock that `predict_row`, which takes none, can see is held."""
+
+    def __init__(self, net: Any) -> None:
+        self._net, self._lock = net, threading.RLock()
+        net.busy = 0
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+        self._net.busy += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._net.busy -= 1
+        self._lock.release()
 
 
 class FloatCore:
@@ -36,6 +53,7 @@ class FloatCore:
 
     def _attach(self, memory: Singles, scaling: Array) -> None:
         self.c = self._struct.c
+        self.address, self.lock = address(self.c), _Lock(self.c)
         self._memory, self._scaling = memory, scaling
         self.velocity = memory[self.c.padded_count :]
         self._struct.set(weights=memory, velocity=self.velocity, offset=scaling[0], scale=scaling[1])

@@ -37,7 +37,7 @@ def quantize(shape: Shape, matrices: list[Array], reach: Array) -> Words:
             15 if activation.bounds else _bits(SIGNAL_HEADROOM * max(np.abs(signals).max(), 1.5))
         )
 
-    steps = 2.0 ** -weight_bits(shape, product_bits, signal_bits)
+    steps = np.exp2(-weight_bits(shape, product_bits, signal_bits))
     weights = _rounded(shape, np.concatenate(matrices, axis=None), steps, inputs)
     header = [lib.NN_FIXED_VERSION, shape.sizes[0], signal_bits[0], len(matrices), shape.linear_path]
     layers = np.column_stack(

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nnedge.errors import InputError
-from nnedge.kernel import lib, pointer
+from nnedge.kernel import lib, pointer, predict_row
 from nnedge.networks.feedforward import Feedforward
 from nnedge.networks.float_core import LARGEST, FloatCore, Singles
 from nnedge.networks.network import Floats, Scaling, as_rows, as_samples, require_finite
@@ -35,7 +35,7 @@ class Layered(Feedforward[FloatCore]):
 
     @weights.setter
     def weights(self, flat: ArrayLike) -> None:
-        flat = np.require(flat, np.float64, "CA")
+        flat = np.array(flat, np.float64)
         if flat.shape != (self.shape.weight_count,) or not np.abs(flat).max() < LARGEST:
             raise InputError(f"{self.shape} takes {self.shape.weight_count} finite weights in a flat array")
         with self._lock:
@@ -46,6 +46,11 @@ class Layered(Feedforward[FloatCore]):
         x, y = as_samples(x, y, self.inputs, self.outputs)
         self.scaling = Scaling.spanning(x), Scaling.spanning(y)
         return self
+
+    def predict(self, x: ArrayLike, out: Floats | None = None) -> Floats:
+        """The outputs for one row or a batch: in float32 if `x` is, and otherwise in float64."""
+        y = predict_row(self._core.address, x, out)
+        return super().predict(x, out) if y is None else y
 
     def jacobian(self, x: ArrayLike) -> Array:
         """The outputs' derivatives by the inputs: (outputs, inputs) for each row."""

@@ -43,7 +43,8 @@ def as_rows(values: ArrayLike, width: int, name: str) -> Floats:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"it holds {array.dtype}")
-        array = np.require(array, np.float32 if array.dtype == np.float32 else np.float64, "CA")
+        array = np.asarray(array, np.float32 if array.dtype == np.float32 else np.float64, "C")
+        array = array if array.flags.aligned else array.copy()
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be rows of real numbers ({error})") from None
     if width == 1 and array.ndim < 2:

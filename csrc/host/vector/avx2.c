@@ -2,6 +2,7 @@
 
 #ifdef NN_X86
 #include <immintrin.h>
+#include <math.h>
 #include <string.h>
 
 #ifdef __clang__

@@ -27,6 +27,8 @@ struct nn_kernels {
     const char *name;
     int lanes;
     const float *(*forward)(const nn_mlp *net, const float *x, float *work);
+    /* One row of floats or of doubles, as nn_mlp_predict. Leaves the scaled inputs in NN_SPARE. */
+    int (*predict)(const nn_mlp *net, const void *x, void *y, int doubles, float *work);
     /* One step of backpropagation; returns the squared error, and changes nothing if that is not below limit. */
     float (*learn)(nn_mlp *net, const float *x, const float *y, float rate, float momentum, float limit,
                    float *work);

@@ -4,6 +4,7 @@
        vpairs          each lane's two 16-bit halves multiplied by those of the other, and added
        vshift          a right shift by a count that is the same in every lane
        vstore16        the lanes, saturated to 16 bits */
+#include <math.h>
 #include <string.h>
 
 INLINE vf vload(const float *from)
@@ -30,6 +31,6 @@ INLINE int padded(int count) { return (count + LANES - 1) & -LANES; }
 
 #define QUOTE(name) #name
 #define KERNELS(name) \
-    const nn_kernels nn_##name = {QUOTE(name), LANES, forward, learn, derive, block, gram, eliminate, forward_fixed}
+    const nn_kernels nn_##name = {QUOTE(name), LANES, forward, predict, learn, derive, block, gram, eliminate, forward_fixed}
 #define DEFINE_KERNELS(name) KERNELS(name)
 DEFINE_KERNELS(NAME);

@@ -113,6 +113,25 @@ static const float *forward(const nn_mlp *net, const float *x, float *work)
     return in;
 }
 
+static int predict(const nn_mlp *net, const void *x, void *y, int doubles, float *work)
+{
+    float *scaled = NN_SPARE(net, work);
+    const double *offset = net->offset, *scale = net->scale;
+    int n = net->inputs, finite = 1;
+    if (doubles)
+        for (int i = 0; i < n; i++) scaled[i] = (float)((((const double *)x)[i] - offset[i]) / scale[i]);
+    else
+        for (int i = 0; i < n; i++) scaled[i] = (float)((((const float *)x)[i] - offset[i]) / scale[i]);
+    const float *out = forward(net, scaled, work);
+    for (int i = 0; i < n; i++) finite &= scaled[i] - scaled[i] == 0.0f;
+    double poison = finite ? 0.0 : NAN;
+    if (doubles)
+        for (int j = 0; j < net->outputs; j++) ((double *)y)[j] = out[j] * scale[n + j] + offset[n + j] + poison;
+    else
+        for (int j = 0; j < net->outputs; j++) ((float *)y)[j] = (float)(out[j] * scale[n + j] + offset[n + j] + poison);
+    return finite;
+}
+
 /* The activation's derivative, from its output or, where that is ambiguous, its input. */
 INLINE vf steepness(int activation, vf y, const float *sum)
 {
