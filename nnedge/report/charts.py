@@ -1,0 +1,69 @@
+"""Charts as plain data for plotly.js. Tag names stay in captions, since plotly reads its own text as markup."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nnedge.records import Array
+
+BLUE, ORANGE, GREY, BLACK = "#1f6fb5", "#d9730d", "#8a939c", "#22282e"
+BUCKETS = 500  # a long line keeps the lowest and the highest point of each
+
+Trace = dict[str, Any]
+
+
+@dataclass
+class Chart:
+    caption: str
+    axis: str  # what runs along it
+    traces: list[Trace]
+    marks: list[float] = field(default_factory=list)  # upright lines
+
+
+def line(x: ArrayLike, y: Array, name: str, colour: str, breaks: ArrayLike = (), **style: str) -> Trace:
+    """The line is not drawn from a point before one of `breaks` to a point from it on."""
+    kept = np.arange(len(y))
+    if len(y) > 2 * BUCKETS:
+        size = -(-len(y) // BUCKETS)
+        buckets = np.pad(y, (0, -len(y) % size), "edge").reshape(-1, size)
+        extremes = np.array([buckets.argmin(axis=1), buckets.argmax(axis=1)]) + kept[::size]
+        kept = np.unique(extremes)
+    cuts = np.unique(np.searchsorted(kept, breaks))
+    cuts = cuts[: len(cuts) * (len(cuts) < len(kept) / 10)]  # with more, hardly a line would be left
+    return {
+        "x": _plain(np.insert(np.asarray(x, float)[kept], cuts, np.nan)),
+        "y": _plain(np.insert(y[kept], cuts, np.nan)),
+        "name": name,
+        "mode": "lines",
+        "line": {"color": colour, "width": 1.5, **style},
+    }
+
+
+def dots(x: Array, y: Array, name: str) -> Trace:
+    every = 1 + len(x) // (2 * BUCKETS)
+    marker = {"color": BLUE, "size": 5, "opacity": 0.6}
+    return {
+        "x": _plain(x[::every]),
+        "y": _plain(y[::every]),
+        "name": name,
+        "mode": "markers",
+        "marker": marker,
+    }
+
+
+def histogram(values: Array) -> Trace:
+    counts, edges = (
+        np.histogram(values, 30) if np.ptp(values) > 1e-9 * abs(values[0]) else ([1], values[[0, 0]])
+    )
+    return {
+        "type": "bar",
+        "x": _plain((edges[1:] + edges[:-1]) / 2),
+        "y": _plain(counts),
+        "marker": {"color": BLUE},
+    }
+
+
+def _plain(values: ArrayLike) -> list[float | None]:
+    return [float(f"{value:.7g}") if np.isfinite(value) else None for value in np.asarray(values).tolist()]

@@ -1,0 +1,73 @@
+"""Whether to trust a model, in plain words."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnedge.config import Plant
+from nnedge.history.read import History
+from nnedge.records import Training
+from nnedge.report.trials import Loop
+
+GOOD, POOR = 0.35, 0.7  # the held-out error, over how much the tag varies in the history
+FEW_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Verdict:
+    findings: list[str]
+    doubts: list[str]
+    trusted: bool  # false if the model should not control the plant
+
+    @property
+    def headline(self) -> str:
+        if not self.trusted:
+            return "Do not use this model in auto. Record a history with larger moves, and train again."
+        if self.doubts:
+            return "Usable, with care. Weigh the doubts below, and watch it in shadow mode first."
+        return "A good model. Watch it in shadow mode, then try auto."
+
+    @property
+    def reasons(self) -> list[str]:
+        return self.doubts + self.findings
+
+
+def judge(plant: Plant, history: History, training: Training, loop: Loop | None) -> Verdict:
+    findings, doubts, trusted = [], [], True
+    results = history.recording.controlled
+    for index, (name, tag) in enumerate(plant.controlled.items()):
+        error, seen, unit = training.error[index], results[:, index], f" {tag.unit}".rstrip()
+        share = error / seen.std() if np.ptp(seen) else np.inf
+        trusted &= bool(share <= POOR)
+        quality = "well" if share <= GOOD else "only roughly" if share <= POOR else "poorly"
+        (findings if share <= GOOD else doubts).append(
+            f"It predicts {name} {quality}: on rows that it was not fitted on, it is off by {error:.3g}{unit}, "
+            f"where {name} itself varies by {seen.std():.3g}{unit}."
+        )
+        if tag.tolerance and error > tag.tolerance and plant.process.kind == "static":
+            doubts.append(
+                f"That is more than the tolerance of {tag.tolerance:g}{unit}: expect parts outside it."
+            )
+        if not seen.min() <= tag.setpoint <= seen.max():
+            doubts.append(
+                f"The setpoint of {name}, {tag.setpoint:g}{unit}, is outside the {seen.min():.4g} to "
+                f"{seen.max():.4g}{unit} that the history covers."
+            )
+    if len(training.held_out) < FEW_ROWS:
+        doubts.append(
+            f"Only {len(training.held_out)} rows could be held out, so the error is itself uncertain."
+        )
+    if (lost := sum(group.rows for group in history.left_out)) > len(results) / 4:
+        doubts.append(
+            f"{lost:,} rows were left out, beside {len(results):,} used; `nnedge inspect` says why."
+        )
+    if loop is None:
+        doubts.append("The closed loop could not be simulated.")
+    elif len(loop.runs) > 1:
+        ours, baseline = (float((loop.errors(run) / results.std(axis=0)).sum()) for run in loop.runs)
+        law, other = (run.law for run in loop.runs)
+        (findings if ours <= 1.2 * baseline else doubts).append(
+            f"Simulated on this model, the {law} law strays {ours / max(baseline, 1e-12):.2g} times as far from "
+            f"the setpoint as the {other.replace('pid', 'PID')}."
+        )
+    return Verdict(findings + list(training.notes), doubts, trusted)
