@@ -45,9 +45,10 @@ class Network:
             while True:
                 client = listener.accept()[0]
                 server = socket.create_connection(("127.0.0.1", self._server_port))
-                for end, carry in ((client, self._carry_requests), (server, self._carry_replies)):
+                for end in (client, server):
                     end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     self._sockets.append(end)
+                for carry in (self._carry_requests, self._carry_replies):
                     threading.Thread(target=carry, args=[client, server], daemon=True).start()
 
     def _carry_requests(self, client: socket.socket, server: socket.socket) -> None:

@@ -1,0 +1,34 @@
+"""The `nnedge` command, with a learner that raises after SIGUSR1 and diverges after SIGUSR2."""
+
+import signal
+from typing import Any
+
+from nnedge.cli import main
+from nnedge.control.static.engine import StaticEngine
+
+orders: list[int] = []
+
+
+def _ruin_static(engine: Any) -> None:
+    engine._switch.learner._settled *= 1e30
+
+
+def _sabotage(engine_type: Any, ruin: Any) -> None:
+    learn = engine_type.learn
+
+    def sabotaged(engine: Any) -> Any:
+        if orders:
+            if orders.pop() == signal.SIGUSR1:
+                raise ArithmeticError("a planted fault")
+            ruin(engine)
+            print("sabotaged", flush=True)
+        return learn(engine)
+
+    engine_type.learn = sabotaged
+
+
+if __name__ == "__main__":
+    for number in (signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, lambda number, _: orders.append(number))
+    _sabotage(StaticEngine, _ruin_static)
+    main()
