@@ -13,6 +13,7 @@ from pylogix.utils import parse_tag_name
 
 from nnedge.config.io import Io
 from nnedge.errors import InputError
+from nnedge.io import tcp
 from nnedge.io.place import Place, fitted
 from nnedge.io.port import Port, PortError
 from nnedge.io.url import Url
@@ -45,14 +46,12 @@ class _Connection(Connection):  # type: ignore[misc]
         deadline = time.monotonic() + timeout
         data = b""
         while len(data) < _HEADER + int.from_bytes(data[2:4], "little"):
-            self.Socket.settimeout(max(deadline - time.monotonic(), 1e-3))
             try:
-                part = self.Socket.recv(4096)
+                data += tcp.receive(self.Socket, deadline)
             except TimeoutError:
                 raise PortError(f"no answer within {timeout:g} s") from None
-            if not part:
-                raise PortError("the controller closed the connection")
-            data += part
+            except OSError as error:  # which pylogix would swallow
+                raise PortError(str(error)) from None
         return data
 
 
@@ -111,6 +110,7 @@ class LogixPort:
         try:
             yield
         except Exception as error:  # a malformed reply raises whatever the parser trips on
+            tcp.discard_unsent(self._plc.conn.Socket)
             self._plc.conn.Socket.close()  # no polite goodbye, which would wait again
             self._plc = None
             raise PortError(f"{self._name}: {error}") from None

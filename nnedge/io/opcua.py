@@ -20,6 +20,7 @@ from cryptography import x509
 
 from nnedge.config.io import Io
 from nnedge.errors import InputError
+from nnedge.io import tcp
 from nnedge.io.place import Place, fitted
 from nnedge.io.port import Port, PortError
 from nnedge.io.url import Url
@@ -231,6 +232,8 @@ class OpcUaPort:
     def _drop(self) -> None:
         async def hang_up() -> None:
             self._client.uaclient.request_disconnect()
+            if protocol := self._client.uaclient.protocol:
+                tcp.discard_unsent(protocol.transport and protocol.transport.get_extra_info("socket"))
             self._client.disconnect_socket()
 
         if self._thread:

@@ -18,6 +18,7 @@ from snap7.tags import parse_tag
 
 from nnedge.config.io import Io
 from nnedge.errors import InputError
+from nnedge.io import tcp
 from nnedge.io.place import Place, fitted, neighbours
 from nnedge.io.port import Port, PortError
 from nnedge.io.url import Url
@@ -140,6 +141,7 @@ class S7Port:
         try:
             yield
         except Exception as error:  # a malformed reply raises whatever the parser trips on
+            tcp.discard_unsent(self._connection.socket)
             self.close()
             hint = _REFUSAL_HINT if isinstance(error, S7ProtocolError) else ""
             raise PortError(f"{self._name}: cannot {action}: {error}{hint}") from None

@@ -99,6 +99,7 @@ def test_a_late_reply_is_not_taken_for_the_next(rig, port, lateness):
     with closing(rig.port(IMPATIENT)) as port:
         persevere(port, rig.real[1])
         rig.wire.flowing.clear()
+        rig.wire.reset_by_client = False
         try:
             with pytest.raises(PortError):
                 port.read([rig.real[1]])
@@ -106,6 +107,8 @@ def test_a_late_reply_is_not_taken_for_the_next(rig, port, lateness):
         finally:
             threading.Timer(lateness, rig.wire.flowing.set).start()
         assert persevere(port, rig.other[1]) == 87.25
+    # Only a reset stops the system from delivering a request that it still holds.
+    assert isinstance(rig.wire, Cable) or rig.wire.reset_by_client
 
 
 def test_a_broken_or_damaged_reply_gives_no_wrong_value(rig, port):

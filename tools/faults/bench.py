@@ -150,7 +150,7 @@ class Bench(ExitStack):
             before, after = (
                 np.sqrt(np.mean((e.forecast(history) - history.controlled) ** 2)) for e in engines
             )
-            events = [event for _, event in Journal(store, self.plant).events()]
+            events = [event for _, event in Journal(store, self.plant).events(limit=10_000)]
         if not after <= max(2 * before, PLANTS[self.name][2]):
             self._breaches.append(f"the model was harmed: its error went from {before:.3g} to {after:.3g}")
         if self._breaches:

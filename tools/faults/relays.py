@@ -25,6 +25,7 @@ class Network:
         )  # answers in the server's place
         self.halve = False  # the next reply breaks off in the middle
         self.requests: list[bytes] = []
+        self.reset_by_client = False
         self.port = 0
         self._server_port = server_port
         self._sockets: list[socket.socket] = []
@@ -52,13 +53,15 @@ class Network:
                     threading.Thread(target=carry, args=[client, server], daemon=True).start()
 
     def _carry_requests(self, client: socket.socket, server: socket.socket) -> None:
-        with suppress(OSError):
+        try:
             while request := client.recv(65536):
                 self.requests.append(request)
                 if reply := self.intercept(request):
                     client.sendall(reply)
                 else:
                     server.sendall(request)
+        except OSError as error:
+            self.reset_by_client |= isinstance(error, ConnectionResetError)
         _hang_up(server)
 
     def _carry_replies(self, client: socket.socket, server: socket.socket) -> None:

@@ -8,6 +8,7 @@ from pymodbus import ModbusException, ModbusPdu
 from pymodbus.framer.base import FramerRTU, FramerSocket
 from pymodbus.pdu.data_message import PDUreadHoldingRegisters, PDUreadInputRegisters
 
+from nnedge.io import tcp
 from nnedge.io.place import Place
 from nnedge.io.port import PortError
 from nnedge.io.serial_line import SerialLine
@@ -73,13 +74,11 @@ class Tcp:
         if not self._socket:
             raise OSError("not connected")
         deadline = time.monotonic() + self._timeout
+        self._socket.settimeout(self._timeout)
         self._socket.sendall(self._framer.buildFrame(request))
         received = b""
         while len(received) <= _LONGEST_FRAME:
-            self._socket.settimeout(max(deadline - time.monotonic(), 1e-3))
-            if not (data := self._socket.recv(4096)):
-                raise OSError("the device closed the connection")
-            received += data
+            received += tcp.receive(self._socket, deadline)
             if reply := self._framer.handleFrame(received, 0, 0)[1]:
                 return reply, received
         raise OSError("the answer is not Modbus")
@@ -90,6 +89,7 @@ class Tcp:
         self._socket = None
 
     def _failure(self, problem: str) -> PortError:
+        tcp.discard_unsent(self._socket)
         self.close()
         return PortError(f"{self.name}: {problem}")
 
