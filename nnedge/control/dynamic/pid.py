@@ -1,12 +1,16 @@
-"""One PID loop."""
+"""The PID law, which is also the fallback of the others."""
 
+from collections.abc import Mapping
+
+from nnedge.config import Plant
 from nnedge.config.control import Gains
+from nnedge.records import Array, Situation
 
 DERIVATIVE_FILTER = 8  # the derivative time over its filter's lag
 
 
 class Pid:
-    """Standard form, with a setpoint weight, a filtered derivative of the reading and no windup."""
+    """One loop in standard form, with a setpoint weight, a filtered derivative of the reading and no windup."""
 
     def __init__(self, gains: Gains, period: float) -> None:
         self._gain, self._weight = gains.gain, gains.setpoint_weight
@@ -15,16 +19,13 @@ class Pid:
         self._direct = self._bias = 0.0
 
     def restart(self) -> None:
-        """Forget the last reading, which is too old to take a derivative from."""
+        """Go on from wherever the actuator next stands."""
         self._smooth = None
 
     def move(
         self, reading: float, setpoint: float, applied: float, in_charge: bool, feed: float = 0.0
     ) -> float:
-        """The move that the loop wants, before limits.
-
-        `applied` is where the actuator stands. If that was not this loop's doing, it goes on from there.
-        """
+        """The move that the loop wants, before limits. `applied` is where the actuator stands."""
         fresh = self._smooth is None
         smooth = reading if self._smooth is None else self._smooth
         slope = (reading - smooth) / (1 + self._rate / DERIVATIVE_FILTER)
@@ -37,3 +38,25 @@ class Pid:
         self._bias += self._gain * (setpoint - reading) / self._reset
         self._direct = direct
         return direct + self._bias
+
+
+class PidLaw:
+    """A loop for each manipulated tag that has gains. The others hold."""
+
+    def __init__(self, plant: Plant, gains: Mapping[str, Gains]) -> None:
+        targets, moves = list(plant.controlled), list(plant.manipulated)
+        self._loops = [
+            (moves.index(name), targets.index(loop.controls or targets[0]), Pid(loop, plant.process.period))
+            for name, loop in gains.items()
+        ]
+        self._number = 0
+
+    def move(self, situation: Situation, in_charge: bool) -> Array:
+        """After a period in which it was not asked, it starts afresh from the applied moves."""
+        moves, readings, setpoints = situation.applied.copy(), situation.controlled, situation.setpoints
+        for move, target, pid in self._loops:
+            if situation.number != self._number + 1:
+                pid.restart()
+            moves[move] = pid.move(readings.item(target), setpoints.item(target), moves.item(move), in_charge)
+        self._number = situation.number
+        return moves

@@ -1,0 +1,154 @@
+#include "nn_estimator.h"
+
+#include <math.h>
+#include <string.h>
+
+#define LEAST_GAIN 0.4
+#define MOST_GAIN 2.5
+
+static int gains_at(const nn_estimator *e) { return e->model->states + e->model->moves; }
+static int offsets_at(const nn_estimator *e) { return e->size - e->model->outputs; }
+
+int nn_estimator_work(const nn_estimator *e) {
+    const nn_process *m = e->model;
+    return (m->memory + 1) * (m->inputs + m->moves * e->size) + (e->size + m->outputs + 3) * e->size;
+}
+
+double nn_estimator_effective(const nn_estimator *e, const double *estimate, int index, double move) {
+    return move + estimate[e->model->states + index] + estimate[gains_at(e) + index] * (move - e->pivot[index]);
+}
+
+/* Write the past as the model should see it, and return its newest row. */
+static const double *effective_past(const nn_estimator *e, const double *estimate, double *rows) {
+    const nn_process *m = e->model;
+    memcpy(rows, e->past, sizeof(double) * (m->memory + 1) * m->inputs);
+    for (int t = 0; t <= m->memory; t++)
+        for (int j = 0; j < m->moves; j++)
+            rows[t * m->inputs + j] = nn_estimator_effective(e, estimate, j, rows[t * m->inputs + j]);
+    return rows + m->memory * m->inputs;
+}
+
+static void outputs_of(const nn_estimator *e, const double *estimate, double *y) {
+    nn_process_output(e->model, estimate, y, 0, NULL, NULL);
+    for (int o = 0; o < e->model->outputs; o++) y[o] += estimate[offsets_at(e) + o];
+}
+
+/* Step `state`, and multiply the covariance from the left by the step's Jacobian, then transpose it. */
+static void carry(nn_estimator *e, double *state, const double *row, double *tangents) {
+    const nn_process *m = e->model;
+    const int n = e->size;
+    double *p = e->covariance;
+    for (int t = 0; t <= m->memory; t++)
+        for (int j = 0; j < m->moves; j++) {
+            const double lever = e->past[t * m->inputs + j] - e->pivot[j];
+            const double *offset = p + (m->states + j) * n, *gain = p + (gains_at(e) + j) * n;
+            double *tangent = tangents + (t * m->moves + j) * n;
+            for (int k = 0; k < n; k++) tangent[k] = offset[k] + lever * gain[k];
+        }
+    nn_process_step(m, state, row, n, p, tangents + m->memory * m->moves * n);
+    for (int i = 0; i < n; i++)
+        for (int k = 0; k < i; k++) {
+            const double lower = p[i * n + k];
+            p[i * n + k] = p[k * n + i];
+            p[k * n + i] = lower;
+        }
+}
+
+/* Add this period's uncertainty. What no reading can pin down would otherwise grow without end. */
+static void loosen(nn_estimator *e, const double *change) {
+    const int n = e->size;
+    double *p = e->covariance;
+    for (int i = 0; i < n; i++) {
+        double variance = p[i * n + i] + e->drift[i];
+        for (int o = 0; o < e->model->outputs; o++)
+            variance += e->motion[o * n + i] * change[o] * change[o] + e->surprise[o * n + i] * e->excess[o];
+        p[i * n + i] = variance;
+        if (variance > e->ceiling[i]) {
+            const double shrink = sqrt(e->ceiling[i] / variance);
+            for (int k = 0; k < n; k++) p[i * n + k] *= shrink, p[k * n + i] *= shrink;
+        }
+        e->mean[i] -= e->fade[i] * e->mean[i];
+    }
+}
+
+void nn_estimator_advance(nn_estimator *e, const double *row) {
+    const nn_process *m = e->model;
+    double *copy = e->work, *change = copy + e->size, *rows = change + e->size;
+    double *tangents = rows + (m->memory + 1) * m->inputs;
+    memmove(e->past, e->past + m->inputs, sizeof(double) * m->memory * m->inputs);
+    memcpy(e->past + m->memory * m->inputs, row, sizeof(double) * m->inputs);
+
+    if (e->trial_age++ % e->trial_length == 0) {
+        e->trial_age = 1;
+        memcpy(e->trial, e->mean, sizeof(double) * e->size);
+        memcpy(e->trial + e->size, e->output, sizeof(double) * m->outputs);
+    }
+    nn_process_step(m, e->trial, effective_past(e, e->trial, rows), 0, NULL, NULL);
+
+    const double *newest = effective_past(e, e->mean, rows);
+    memcpy(copy, e->mean, sizeof(double) * m->states);
+    carry(e, copy, newest, tangents);
+    memcpy(copy, e->mean, sizeof(double) * m->states);
+    carry(e, e->mean, newest, tangents);
+    for (int i = 0; i < m->states; i++) for (int k = 0; k < m->states; k++) e->covariance[i * e->size + k] += e->along * (e->mean[i] - copy[i]) * (e->mean[k] - copy[k]);
+    outputs_of(e, e->mean, change);
+    for (int o = 0; o < m->outputs; o++) {
+        change[o] -= e->output[o];
+        e->output[o] += change[o];
+        e->blur[o] = fmax(e->blur[o] * e->timing_fade, e->timing * change[o] * change[o]);
+    }
+    loosen(e, change);
+}
+
+void nn_estimator_correct(nn_estimator *e, const double *readings) {
+    const nn_process *m = e->model;
+    const int n = e->size, states = m->states;
+    double *p = e->covariance, *y = e->work, *shift = y + n, *gain = shift + n;
+    double *slopes = gain + n, *identity = slopes + m->outputs * states;
+
+    outputs_of(e, e->trial, y);
+    for (int o = 0; o < m->outputs; o++) {
+        e->misses[o] = fabs(readings[o] - y[o]);
+        e->misses[m->outputs + o] = fabs(readings[o] - e->trial[n + o]);
+    }
+
+    memset(identity, 0, sizeof(double) * states * states);
+    for (int i = 0; i < states; i++) identity[i * states + i] = 1;
+    nn_process_output(m, e->mean, y, states, identity, slopes);
+    memset(shift, 0, sizeof(double) * n);
+    for (int o = 0; o < m->outputs; o++) { /* one reading at a time needs no matrix inverse */
+        const double *slope = slopes + o * states;
+        const int offset = offsets_at(e) + o;
+        double innovation = readings[o] - y[o] - e->mean[offset] - shift[offset];
+        memcpy(gain, p + offset * n, sizeof(double) * n);
+        for (int i = 0; i < states; i++) {
+            if (slope[i] == 0) continue;
+            innovation -= slope[i] * shift[i];
+            for (int k = 0; k < n; k++) gain[k] += slope[i] * p[i * n + k];
+        }
+        double variance = e->noise[o] + e->blur[o] + gain[offset];
+        for (int i = 0; i < states; i++) variance += slope[i] * gain[i];
+        for (int i = 0; i < n; i++) {
+            shift[i] += gain[i] * innovation / variance;
+            const double share = gain[i] / variance;
+            for (int k = 0; k < n; k++) p[i * n + k] -= share * gain[k];
+        }
+        e->bias[o] += e->bias_rate * (innovation - e->bias[o]);
+        const double chance = e->bias_sigmas * e->bias_sigmas * variance * e->bias_rate / (2 - e->bias_rate);
+        e->excess[o] = fmax(e->bias[o] * e->bias[o] - chance, 0);
+    }
+    for (int i = 0; i < n; i++) e->mean[i] += shift[i];
+    for (int i = gains_at(e); i < offsets_at(e); i++)
+        e->mean[i] = fmin(fmax(e->mean[i], LEAST_GAIN - 1), MOST_GAIN - 1);
+    outputs_of(e, e->mean, e->output);
+}
+
+void nn_estimator_replay(nn_estimator *e, int rows, const double *readings, const double *inputs,
+                         double *misses) {
+    const int outputs = e->model->outputs;
+    for (int t = 0; t < rows; t++) {
+        nn_estimator_correct(e, readings + t * outputs);
+        memcpy(misses + 2 * t * outputs, e->misses, sizeof(double) * 2 * outputs);
+        nn_estimator_advance(e, inputs + t * e->model->inputs);
+    }
+}

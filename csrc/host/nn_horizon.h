@@ -1,0 +1,32 @@
+/* The predictive law: invert a process model over a horizon.
+ *
+ * The plan is a polyline of moves through a few knots, level after the last. It minimises the absolute error
+ * plus a price on the actuators' travel, each rounded off near zero, within the moves' ranges and rates.
+ * The method is Gauss-Newton on reweighted squares, with an active set for the limits and a line search.
+ */
+#ifndef NN_HORIZON_H
+#define NN_HORIZON_H
+
+#include "nn_estimator.h"
+
+typedef struct {
+    int steps, knots, iterations;
+    const int32_t *times; /* [knots]: rising from 0 */
+    const double *low, *high, *max_step; /* [moves] */
+    const double *error_price, *error_rounding;   /* [outputs] */
+    const double *travel_price, *travel_rounding; /* [moves] */
+    const double *jolt_price;                     /* [moves]: on the square of a step */
+
+    const double *setpoints; /* [outputs] */
+    const double *row;       /* [inputs]: where the actuators stand, then the present disturbances */
+    double *plan;            /* [knots][moves]: the last period's on entry, and the new one on return */
+    double *forecast;        /* [steps][outputs] */
+    double *work;            /* nn_horizon_work() doubles, zero at first */
+} nn_horizon;
+
+int nn_horizon_work(const nn_horizon *h, const nn_process *model);
+
+/* Returns 0 if the model gave no finite forecast. The plan is within the limits either way. */
+int nn_horizon_solve(nn_horizon *h, const nn_estimator *estimator);
+
+#endif

@@ -1,0 +1,54 @@
+"""The regulator: one model, its estimator, and the law that inverts it."""
+
+from collections.abc import Sequence
+from math import isfinite
+from typing import Self
+
+from nnedge.config import Plant
+from nnedge.control.dynamic.estimator import Estimator
+from nnedge.control.dynamic.horizon import Horizon
+from nnedge.control.dynamic.inverse import Inverse
+from nnedge.control.dynamic.pace import Pace
+from nnedge.models.dynamic import ProcessModel
+from nnedge.networks.fixed import FixedMLP
+from nnedge.networks.mlp import MLP
+from nnedge.records import Situation
+
+MAX_BRIDGED = 5  # missed periods; after more, the past is unknown
+
+
+class Regulator:
+    """The learner builds one and hands it over. From then on it reads only what never changes."""
+
+    def __init__(self, plant: Plant, model: ProcessModel, pace: Pace, network: MLP | FixedMLP | None) -> None:
+        self.model = model
+        self.estimator = Estimator(model, pace)
+        self.law = Horizon(plant, self.estimator, pace) if network is None else Inverse(plant, pace, network)
+        self.number: int | None = None  # the row whose readings the estimator has seen
+        self.refilling = 0  # periods before it may move
+        self._refill, self._moves = pace.refill, len(plant.manipulated)
+
+    def take_over(self, old: Self, recent: Sequence[Situation]) -> None:
+        """Catch up on the rows that have passed since the learner last showed it one."""
+        for situation in recent:
+            if self.number is None or situation.number > self.number:
+                self.follow(situation)
+        self.law.memory[:] = old.law.memory
+
+    def follow(self, situation: Situation) -> None:
+        """Bring the estimate up to this row."""
+        estimator, row = self.estimator, self.estimator.row
+        passed = 0 if self.number is None else situation.number - self.number
+        self.number = situation.number
+        row[: self._moves] = situation.applied
+        if 0 < passed <= MAX_BRIDGED + 1 and isfinite(sum(estimator.output.tolist())):
+            for _ in range(passed):
+                estimator.advance()
+            row[self._moves :] = situation.disturbances
+            self.refilling = max(self.refilling - 1, 0)
+        else:
+            row[self._moves :] = situation.disturbances
+            estimator.start(situation.controlled)
+            self.law.start(situation)
+            self.refilling = self._refill
+        estimator.correct(situation.controlled)

@@ -1,0 +1,117 @@
+"""What training gives an engine, and how the control thread uses it each period."""
+
+from collections import deque
+from typing import Self
+
+import numpy as np
+
+from nnedge.archive import State
+from nnedge.config import Plant
+from nnedge.control.dynamic.estimator import Estimator
+from nnedge.control.dynamic.horizon import Horizon
+from nnedge.control.dynamic.inverse import Inverse
+from nnedge.control.dynamic.learner import Learner
+from nnedge.control.dynamic.pace import Pace
+from nnedge.control.dynamic.pid import PidLaw
+from nnedge.control.dynamic.regulator import Regulator
+from nnedge.control.dynamic.teaching import teach
+from nnedge.control.dynamic.tuning import tune
+from nnedge.control.dynamic.watch import Watch
+from nnedge.models.dynamic import ProcessModel
+from nnedge.networks import files
+from nnedge.records import Array, Recording, Situation
+
+CATCH_UP = 500  # periods by which the learner may lag when it hands over, without a pause to refill
+MARGIN = 0.15  # of each span: how far past the history the process still counts as familiar
+TOLERANCE = 0.02  # of a span, for a tag that states none
+
+Choice = tuple[
+    Array, Array | None, bool, bool, bool
+]  # the fields of a Decision, with the moves not yet limited
+
+
+class Trained:
+    """The first model fixes the pace and the PID. The regulator's model may have been learnt since."""
+
+    def __init__(
+        self,
+        plant: Plant,
+        first: ProcessModel,
+        pace: Pace,
+        usual_miss: Array,
+        regulator: Regulator,
+        seed: int,
+    ) -> None:
+        self._first, self._usual_miss, self._regulator = first, usual_miss, regulator
+        self.pid = PidLaw(plant, plant.control.pid or tune(plant, pace))
+        self.learner = Learner(plant, pace, usual_miss, regulator, seed)
+        self._watch = Watch(pace, usual_miss)
+        self._recent: deque[Situation] = deque(maxlen=CATCH_UP)
+        seen = first.seen[:, len(plant.manipulated) :]
+        tags = [*plant.disturbances.values(), *plant.controlled.values()]
+        margin = np.maximum(MARGIN * np.ptp(seen, axis=0), [0.01 * tag.span for tag in tags])
+        self._region = (seen[0] - margin).tolist(), (seen[1] + margin).tolist()
+        self._tolerances = [
+            tag.tolerance or TOLERANCE * span
+            for tag, span in zip(plant.controlled.values(), pace.span, strict=True)
+        ]
+        self._short_for, self._patience = 0, pace.trial
+
+    @classmethod
+    def after_fit(cls, plant: Plant, model: ProcessModel, recording: Recording, seed: int) -> Self:
+        pace = Pace.of(model)
+        network = teach(plant, model, pace, seed) if plant.control.law == "inverse" else None
+        usual_miss = Estimator(model, pace, steady=True).miss(recording)
+        return cls(plant, model, pace, usual_miss, Regulator(plant, model, pace, network), seed)
+
+    @classmethod
+    def from_state(cls, plant: Plant, state: State, seed: int) -> Self:
+        first, model = ProcessModel.restore(state["first"]), ProcessModel.restore(state["model"])
+        pace, network = Pace.of(first), None
+        if plant.control.law == "inverse":
+            network = (
+                files.from_state(state["network"]) if "network" in state else teach(plant, model, pace, seed)
+            )
+        trained = cls(plant, first, pace, state["usual_miss"], Regulator(plant, model, pace, network), seed)
+        trained.learner.buffer.restore(state["buffer"])
+        return trained
+
+    def state(self) -> State:
+        regulator = self.learner.regulator
+        return {
+            "first": self._first.state(),
+            "usual_miss": self._usual_miss,
+            "model": regulator.model.state(),
+            "buffer": self.learner.buffer.state(),
+            **({"network": regulator.law.network.state()} if isinstance(regulator.law, Inverse) else {}),
+        }
+
+    def decide(self, situation: Situation, in_charge: bool) -> Choice:
+        if (offered := self.learner.regulator) is not self._regulator:
+            offered.take_over(self._regulator, self._recent)
+            self._regulator = offered
+            self._watch.forgive()
+        self._recent.append(situation)
+        regulator = self._regulator
+        regulator.follow(situation)
+        moves = regulator.law.move(situation)
+        values = situation.disturbances.tolist() + situation.controlled.tolist()
+        familiar = all(low <= value <= high for value, low, high in zip(values, *self._region, strict=True))
+        if regulator.refilling:
+            return situation.applied, None, True, familiar, False
+        if moves is None:
+            self._watch.fail()
+        elif self._watch.trusts(regulator.estimator.misses):
+            forecast = regulator.law.forecast.copy() if isinstance(regulator.law, Horizon) else None
+            return moves, forecast, forecast is None or self._reaches(forecast, situation), familiar, False
+        return self.pid.move(situation, in_charge), None, True, familiar, True
+
+    def _reaches(self, forecast: Array, situation: Situation) -> bool:
+        """A setpoint is out of reach when forecasts keep ending short of it, and are no longer closing in."""
+        ends = forecast[-1].tolist(), forecast[len(forecast) // 2].tolist(), situation.setpoints.tolist()
+        short = any(
+            abs(goal - last) > tolerance and (last - middle) / (goal - last) < 0.1
+            for last, middle, goal, tolerance in zip(*ends, self._tolerances, strict=True)
+        )
+        self._short_for = self._short_for + 1 if short else 0
+        return self._short_for < self._patience
