@@ -1,5 +1,7 @@
 """Levenberg-Marquardt, with a penalty on the weights that MacKay's evidence sets from the data."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,7 +13,11 @@ from nnedge.records import Array
 
 ITERATIONS = 200
 RESOLUTION = 1e-13  # the mean squared error of single precision
-WARM_UP = 10  # steps before the evidence may speak: sooner, it takes what is not yet learnt for noise
+WARM_UPS = 3, 60  # steps before the evidence may speak, in a first and in a second attempt
+REVISION = 3  # steps between revisions of the penalty
+# Hidden units choose their own directions, so they fit more noise than their linearisation counts.
+FREEDOM = 1.5
+MAX_PRIOR_VARIANCE = 10.0  # larger weights only cancel each other, which costs fixed point its accuracy
 MAX_EMPHASIS = 30.0  # of the cleanest output over the noisiest
 
 
@@ -19,79 +25,115 @@ def train(
     core: FloatCore, x: Singles, y: Singles, goal: float, iterations: int | None, penalty: Array | None
 ) -> Fit:
     """Minimise the sum of squared errors plus penalty · weights², in network units."""
-    weights = core.get_weights()
-    evidence = _Evidence(core.shape, len(x)) if penalty is None else None
-    penalty = np.full(len(weights), 1e-9) if penalty is None else penalty
-    emphasis = np.ones(y.shape[1])
-    squares = core.errors(x, y)
-    damping, stalls, done = 1e-3 * len(x), 0, 0
-    factor = np.empty((len(weights),) * 2)
-    while done < (iterations or ITERATIONS) and stalls < 5 and squares.sum() / y.size > max(goal, RESOLUTION):
-        curvature, gradient = core.normal_equations(x, y, emphasis)
-        gradient -= penalty * weights
-        cost = emphasis**2 @ squares + penalty @ weights**2
+    if penalty is not None:
+        return _descend(core, x, y, goal, iterations or ITERATIONS, _Prior(penalty, y.shape[1]))
+    start, early = core.get_weights(), _Evidence(core.shape, y, WARM_UPS[0])
+    first = _descend(core, x, y, goal, iterations or ITERATIONS, early)
+    if iterations or len(core.shape.sizes) == 2 or first.error <= max(goal, 1e-4 * float(y.var(axis=0).mean())):
+        return first
+    # Evidence that speaks early takes a fine pattern for noise, and evidence that speaks late may keep noise.
+    weights, late = core.get_weights(), _Evidence(core.shape, y, WARM_UPS[1])
+    core.set_weights(start)
+    second = _descend(core, x, y, goal, ITERATIONS, late)
+    if late.expected_error(second) < 0.8 * early.expected_error(first):
+        return second
+    core.set_weights(weights)
+    return first
+
+
+class _Prior:
+    """A penalty on each weight and an emphasis on each output, which stay as they are."""
+
+    warm_up = 0
+
+    def __init__(self, penalty: Array, outputs: int) -> None:
+        self.penalty = penalty
+        self.emphasis = np.ones(outputs)
+
+    def cost(self, weights: Array, squares: Array) -> float:
+        return float(self.emphasis**2 @ squares + self.penalty @ weights**2)
+
+    def revise(self, curvature: Array, weights: Array, squares: Array) -> bool:
+        """Returns whether the penalty is still on the move."""
+        return False
+
+
+def _descend(core: FloatCore, x: Singles, y: Singles, goal: float, iterations: int, prior: _Prior) -> Fit:
+    weights, squares = core.get_weights(), core.errors(x, y)
+    damping, stalls, done, moving = 1e-3 * len(x), 0, 0, prior.warm_up > 0
+    while done < iterations and stalls < 5 and squares.sum() / y.size > max(goal, RESOLUTION):
+        curvature, gradient = core.normal_equations(x, y, prior.emphasis)
+        gradient -= prior.penalty * weights
+        cost = prior.cost(weights, squares)
         for attempt in range(12):
-            step = _solve(curvature, penalty + damping, gradient, factor)
-            if step is not None:
+            if (factor := _factor(curvature, prior.penalty + damping)) is not None:
+                step = gradient.copy()
+                lib.nn_cholesky_solve(pointer(factor), len(step), pointer(step))
                 core.set_weights(trial := weights + step)
                 trial_squares = core.errors(x, y)
-                saving = cost - emphasis**2 @ trial_squares - penalty @ trial**2
-                if saving > 0:
+                if (saving := cost - prior.cost(trial, trial_squares)) > 0:
                     break
             damping *= 3 + attempt
         else:
             break
         weights, squares, done = trial, trial_squares, done + 1
-        promised = step @ (gradient + damping * step)
-        if evidence and done > WARM_UP:
-            penalty, emphasis = evidence.revise(factor, damping, penalty, weights, squares, emphasis)
-        damping = max(damping * max(0.1, 1 - (2 * saving / promised - 1) ** 3), 1e-12 * len(x))
-        settled = saving < max(1e-6, 0.02 / y.size) * cost and (not evidence or done > WARM_UP + 5)
-        stalls = stalls + 1 if settled else 0
+        kept_promise = saving / float(step @ (gradient + damping * step))
+        damping = max(damping * max(0.1, 1 - (2 * kept_promise - 1) ** 3), 1e-12 * len(x))
+        if done >= prior.warm_up and done % REVISION == 0:
+            moving = prior.revise(curvature, weights, squares)
+        stalls = stalls + 1 if saving < 0.1 * cost / y.size and not moving else 0  # far within the noise
     core.set_weights(weights)
-    return Fit("levenberg-marquardt", done, float(squares.sum() / y.size), penalty)
+    return Fit("levenberg-marquardt", done, float(squares.sum() / y.size), prior.penalty)
 
 
-def _solve(curvature: Array, diagonal: Array, gradient: Array, factor: Array) -> Array | None:
-    """The step, leaving the system's Cholesky factor in `factor`; None if rounding has made it singular."""
-    count = len(gradient)
-    factor[:] = curvature
-    factor.flat[:: count + 1] += diagonal
-    if not lib.nn_cholesky(pointer(factor), count):
-        return None
-    step = gradient.copy()
-    lib.nn_cholesky_solve(pointer(factor), count, pointer(step))
-    return step
+def _factor(curvature: Array, diagonal: Array) -> Array | None:
+    """The Cholesky factor of their sum, unless rounding has made it singular."""
+    factor = curvature.copy()
+    factor.flat[:: len(diagonal) + 1] += diagonal
+    return factor if lib.nn_cholesky(pointer(factor), len(diagonal)) else None
 
 
-class _Evidence:
+class _Evidence(_Prior):
     """Sets each group's penalty to the noise's variance over that of the weights that the data determine."""
 
-    def __init__(self, shape: Shape, rows: int) -> None:
-        self.rows = rows
+    def __init__(self, shape: Shape, y: Singles, warm_up: int) -> None:
+        super().__init__(np.full(shape.weight_count, 1e-9), y.shape[1])
+        self.warm_up = warm_up
+        self.values = y.size
         self.groups = _groups(shape)
-        self.scratch = np.empty(shape.weight_count**2)
+        self.spent = math.inf  # degrees of freedom
 
-    def revise(
-        self, factor: Array, damping: float, penalty: Array, weights: Array, squares: Array, emphasis: Array
-    ) -> tuple[Array, Array]:
+    def revise(self, curvature: Array, weights: Array, squares: Array) -> bool:
+        diagonal = self.penalty + 3e-6 * curvature.diagonal()  # above the rounding of single precision
+        if (factor := _factor(curvature, diagonal)) is None:
+            return False
         variances = np.empty(len(weights))
-        lib.nn_cholesky_variances(pointer(factor), len(weights), pointer(variances), pointer(self.scratch))
-        determined = np.bincount(self.groups, np.clip(1 - (penalty + damping) * variances, 0, 1))
-        values = self.rows * len(squares)
-        noise = emphasis**2 @ squares / max(values - determined.sum(), 0.02 * values)
-        wanted = noise * determined / (np.bincount(self.groups, weights**2) + 1e-12)
-        wanted[0] = 0
-        penalty = np.clip(wanted[self.groups], 1e-12, np.minimum(4 * penalty + 1e-3 * noise, self.rows))
+        lib.nn_cholesky_variances(pointer(factor), len(weights), pointer(variances), pointer(np.empty_like(factor)))
+        determined = FREEDOM * np.bincount(self.groups, np.clip(1 - diagonal * variances, 0, 1))
+        before, self.spent = self.spent, float(determined.sum())
+        noise = self.emphasis**2 @ squares / max(self.values - self.spent, 0.02 * self.values)
+        precision = np.maximum(determined / (np.bincount(self.groups, weights**2) + 1e-12), 1 / MAX_PRIOR_VARIANCE)
+        precision[0] = 0
+        most = np.minimum(4 * self.penalty + 0.1 * noise, self.values)  # a unit once crushed does not return
+        self.penalty = np.clip(noise * precision[self.groups], 1e-12, most)
         floor = squares.max() / MAX_EMPHASIS**2 + RESOLUTION
-        return penalty, np.sqrt((squares.max() + floor) / (squares + floor))
+        self.emphasis = np.sqrt((squares.max() + floor) / (squares + floor))
+        return abs(self.spent - before) > 0.02 * self.spent
+
+    def expected_error(self, fit: Fit) -> float:
+        """On fresh rows, by generalised cross-validation."""
+        return fit.error / (1 - self.spent / self.values) ** 2 if self.spent < self.values else math.inf
 
 
 def _groups(shape: Shape) -> NDArray[np.intp]:
-    """Which weights share a penalty. Group 0 has none: it is the output biases and the linear path."""
+    """Which weights share a penalty: a layer's, but each input's apart, so that an idle input is ignored.
+
+    Group 0 has none: it is the output biases and the linear path.
+    """
     groups = np.zeros(shape.weight_count, np.intp)
     matrices = shape.split(groups)
-    for number, matrix in enumerate(matrices):
-        matrix[:-1], matrix[-1] = 2 * number + 1, 2 * number + 2
-    matrices[-1][shape.sizes[-2] :] = 0
+    for number, matrix in enumerate(matrices, 1):
+        matrix[:] = number
+    matrices[0][:-1] = len(matrices) + 1 + np.arange(shape.sizes[0])[:, None]
+    matrices[-1][shape.sizes[-2] if len(matrices) > 1 else 0 :] = 0
     return groups
