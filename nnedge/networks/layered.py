@@ -78,12 +78,17 @@ class Layered(Feedforward[FloatCore]):
             _refuse(x)
 
     def _samples(self, x: Floats, y: Floats) -> tuple[Singles, Singles]:
-        x, y = self._scaling[0].to_network(x), self._scaling[1].to_network(y)
-        if not max(np.abs(x).max(initial=0), np.abs(y).max(initial=0)) < LARGEST:
-            raise InputError("x or y is far outside the network's scaling")
-        return x.astype(np.float32), y.astype(np.float32)
+        return in_network_units(x, self._scaling[0], "x"), in_network_units(y, self._scaling[1], "y")
 
 
-def _refuse(rows: Floats) -> NoReturn:
-    require_finite(rows, "x")
-    raise InputError("x is far outside the network's scaling")
+def in_network_units(rows: Floats, scaling: Scaling, name: str) -> Singles:
+    """A batch that the kernel can take."""
+    scaled = np.atleast_2d(scaling.to_network(rows))
+    if not np.abs(scaled).max(initial=0) < LARGEST:
+        _refuse(rows, name)
+    return scaled.astype(np.float32)
+
+
+def _refuse(rows: Floats, name: str = "x") -> NoReturn:
+    require_finite(rows, name)
+    raise InputError(f"{name} is far outside the network's scaling")

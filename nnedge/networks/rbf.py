@@ -11,8 +11,8 @@ from nnedge.errors import InputError
 from nnedge.kernel import lib, pointer
 from nnedge.networks.competitive import RadialLayer, place_units, spacing
 from nnedge.networks.float_core import FloatCore, Singles
-from nnedge.networks.layered import Layered
-from nnedge.networks.network import Fit, as_rows, as_samples, require_finite
+from nnedge.networks.layered import Layered, in_network_units
+from nnedge.networks.network import Fit, as_rows, as_samples
 from nnedge.networks.rules import checked_rate
 from nnedge.networks.shape import Shape
 from nnedge.records import Array
@@ -35,9 +35,7 @@ class RBF(Layered):
     def __init__(self, layers: Sequence[int], seed: int = 0, *, linear_path: bool = True) -> None:
         shape = Shape.of(layers, "linear", "linear", linear_path)
         if len(shape.sizes) != 3 or shape.sizes[1] > MAX_UNITS:
-            raise InputError(
-                f"layers must be the inputs, up to {MAX_UNITS} units and the outputs: [2, 25, 1]"
-            )
+            raise InputError(f"layers must be [inputs, units, outputs], with at most {MAX_UNITS} units")
         super().__init__(FloatCore(shape), seed)
         self._core.c.radial = 1
         self._placed = shape.sizes[1]  # any further units are those that learn online
@@ -46,11 +44,10 @@ class RBF(Layered):
 
     def place(self, x: ArrayLike) -> Self:
         """Put the units among these rows, under the present scaling, and clear the output weights."""
-        rows = as_rows(x, self.inputs, "x").reshape(-1, self.inputs)
-        require_finite(rows, "x")
+        rows = in_network_units(as_rows(x, self.inputs, "x"), self._scaling[0], "x")
         if not len(rows):
             raise InputError("x has no rows")
-        self._install(*place_units(self._scaling[0].to_network(rows), self._placed, self.seed))
+        self._install(*place_units(rows, self._placed, self.seed))
         return self
 
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:

@@ -4,7 +4,6 @@ Each rule returns the change of the weights: a row for each input, and a column 
 """
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import ClassVar, Self
 
 import numpy as np
@@ -39,7 +38,7 @@ def delta(rate: float, inputs: ArrayLike, error: ArrayLike, slope: ArrayLike = 1
 
 
 def checked_rate(rate: float) -> float:
-    if not (isinstance(rate, Real) and 0 < rate <= 1):
+    if not 0 < rate <= 1:
         raise InputError(f"rate must be above 0 and at most 1, not {rate!r}")
     return float(rate)
 
@@ -53,9 +52,7 @@ class _SingleLayer(Layered):
     def __init__(self, layers: Sequence[int], seed: int = 0) -> None:
         shape = Shape.of(layers, "linear", self.activation, False)
         if len(shape.sizes) != 2:
-            raise InputError(
-                "layers must be the inputs and the outputs, such as [3, 1]; MLP has hidden layers"
-            )
+            raise InputError("layers must be [inputs, outputs]: for hidden layers, use MLP")
         super().__init__(FloatCore(shape), seed)
 
     def partial_fit(self, x: ArrayLike, y: ArrayLike, *, rate: float = 0.3) -> Self:  # type: ignore[override]
@@ -132,7 +129,7 @@ class Perceptron(_SingleLayer):
         if (strays := np.abs(np.abs(targets) - 1) > 1e-5).any():
             row, column = np.argwhere(strays)[0]
             raise InputError(
-                f"y holds {y[row, column]:g} in row {row}, column {column}, which is neither class: fit needs "
-                "exactly two values in each column, and until then the classes are -1 and 1"
+                f"y holds {y[row, column]:g} in row {row}, column {column}, which is neither class: fit "
+                "needs exactly two values in each column, and until then the classes are -1 and 1"
             )
         return rows, np.sign(targets)

@@ -1,0 +1,148 @@
+"""The Hopfield network: symmetric feedback that descends an energy, as a memory and as an optimiser."""
+
+import threading
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nnedge.archive import State
+from nnedge.errors import Failure, InputError
+from nnedge.kernel import lib, pointer
+from nnedge.networks import files
+from nnedge.networks.network import as_rows, require_finite
+from nnedge.records import Array
+
+MAX_UNITS = 2048
+SWEEPS = 20  # between the optimiser's leaps
+ROUNDS = 500
+REST = 1e-9  # of a unit's range: a smaller move is none
+
+
+class Hopfield(files.Saved):
+    """A memory of patterns of -1 and 1. Threads may share one."""
+
+    def __init__(self, units: int) -> None:
+        if not (isinstance(units, int | np.integer) and 1 <= units <= MAX_UNITS):
+            raise InputError(f"units must be a whole number from 1 to {MAX_UNITS}, not {units!r}")
+        self.units = int(units)
+        self._patterns, self._weights = np.empty((0, self.units)), np.zeros((self.units, self.units))
+        self._limits = np.full(self.units, -1.0), np.full(self.units, 1.0)
+        self._lock = threading.Lock()  # for `store` alone, which replaces the arrays and never changes them
+
+    def __repr__(self) -> str:
+        return f"<Hopfield of {self.units} units and {len(self._patterns)} patterns>"
+
+    @property
+    def weights(self) -> Array:
+        return self._weights.copy()
+
+    def store(self, patterns: ArrayLike) -> Self:
+        """Add one pattern or several.
+
+        The weights are Hebb's with the patterns' overlaps divided out, so similar patterns stay apart.
+        """
+        new = self._checked(patterns, "patterns", unknown=False).reshape(-1, self.units)
+        with self._lock:
+            held = np.unique(np.vstack([self._patterns, new]), axis=0)
+            if len(held) >= max(self.units, 2):
+                raise InputError(f"{self.units} units cannot hold {len(held)} different patterns")
+            weights = held.T @ np.linalg.pinv(held @ held.T, 1e-10, hermitian=True) @ held
+            np.fill_diagonal(weights, 0)
+            self._patterns, self._weights = held, (weights + weights.T) / 2
+        return self
+
+    def recall(self, pattern: ArrayLike) -> Array:
+        """Where the units come to rest from this pattern, or from each of several. 0 means unknown."""
+        values, weights = self._checked(pattern, "pattern", unknown=True), self._weights
+        for row in values.reshape(-1, self.units):
+            _settle(weights, np.zeros(self.units), *self._limits, row, ROUNDS * SWEEPS)
+        return values
+
+    def energy(self, pattern: ArrayLike) -> float | Array:
+        values = self._checked(pattern, "pattern", unknown=True)
+        return -0.5 * (values @ self._weights * values).sum(axis=-1)  # type: ignore[no-any-return]
+
+    def _checked(self, patterns: ArrayLike, name: str, unknown: bool) -> Array:
+        values = as_rows(patterns, self.units, name).astype(np.float64)
+        if (strays := np.abs(values) != (values != 0 if unknown else 1)).any():
+            allowed = "-1, 1, or 0 for unknown" if unknown else "-1 or 1"
+            raise InputError(f"{name} holds {values[strays][0]:g}, but each value must be {allowed}")
+        return values
+
+    @staticmethod
+    def minimise(
+        quadratic: ArrayLike,
+        linear: ArrayLike,
+        low: ArrayLike,
+        high: ArrayLike,
+        start: ArrayLike | None = None,
+    ) -> Array:
+        """The continuous form: the v between its limits at which v'·quadratic·v / 2 + linear·v is least.
+
+        If the cost is not convex, this is the local minimum that `start` leads to: by default, the middle.
+        """
+        weights, bias, low, high, start = _network_for(quadratic, linear, low, high, start)
+        values = start.clip(low, high)
+        for _ in range(ROUNDS):
+            if _settle(weights, fields := bias.copy(), low, high, values, SWEEPS):
+                return values
+            _leap(weights, fields, low, high, values)
+        raise Failure(f"the network did not come to rest within {ROUNDS * SWEEPS:,} sweeps")
+
+    def state(self) -> State:
+        return {"kind": "hopfield", "patterns": self._patterns.astype(np.int8)}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        return cls(state["patterns"].shape[1]).store(state["patterns"])
+
+
+def _settle(weights: Array, fields: Array, low: Array, high: Array, values: Array, sweeps: int) -> bool:
+    arrays = pointer(weights), len(values), pointer(low), pointer(high)
+    return bool(lib.nn_hopfield_settle(*arrays, REST, sweeps, pointer(values), pointer(fields)))
+
+
+def _leap(weights: Array, fields: Array, low: Array, high: Array, values: Array) -> None:
+    """Units that move one at a time crawl along a narrow valley. So the free ones go down it together."""
+    for _ in values:
+        free = np.flatnonzero((low < values) & (values < high))
+        curvature = -weights[free][:, free]
+        step = np.linalg.solve(curvature + np.diag(1e-11 * curvature.diagonal() + 1e-300), fields[free])
+        step *= np.sign(step @ fields[free])
+        if not step.any():
+            return
+        limits = np.where(step > 0, high[free], low[free])
+        room = np.divide(limits - values[free], step, out=np.full(len(free), np.inf), where=step != 0)
+        bend = step @ curvature @ step
+        length = min(room.min(), step @ fields[free] / bend if bend > 0 else np.inf)
+        moved = np.where(room <= length, limits, values[free] + length * step).clip(low[free], high[free])
+        fields += (moved - values[free]) @ weights[free]
+        values[free] = moved
+        if length < room.min():
+            return
+
+
+def _network_for(
+    quadratic: ArrayLike, linear: ArrayLike, low: ArrayLike, high: ArrayLike, start: ArrayLike | None
+) -> tuple[Array, Array, Array, Array, Array]:
+    """The weights, bias, limits and start of the network whose energy is this cost."""
+    try:
+        matrix = np.atleast_2d(np.asarray(quadratic, np.float64))
+        vectors = np.empty((4, len(matrix)))
+        vectors[0], vectors[1], vectors[2] = linear, low, high
+        vectors[3] = vectors[1] / 2 + vectors[2] / 2 if start is None else start
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"linear, low, high and start need a number for each row of quadratic ({error})"
+        ) from None
+    if matrix.shape != (len(matrix),) * 2 or len(matrix) > MAX_UNITS:
+        raise InputError(f"quadratic must be square, of side at most {MAX_UNITS}, not {matrix.shape}")
+    if not np.isfinite(vectors).all():
+        raise InputError("linear, low, high and start must be finite")
+    if (vectors[1] > vectors[2]).any():
+        raise InputError(f"low is above high for unit {np.argmax(vectors[1] > vectors[2])}")
+    require_finite(matrix, "quadratic")
+    size = max(np.abs(matrix).max(), np.abs(vectors[0]).max()) or 1.0
+    weights = np.ascontiguousarray(matrix / (-2 * size) + matrix.T / (-2 * size))
+    return weights, vectors[0] / -size, vectors[1], vectors[2], vectors[3]

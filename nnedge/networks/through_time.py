@@ -1,0 +1,124 @@
+"""An Elman network's C struct, and its training through time. Values are in network units."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from nnedge.kernel import Struct, aligned, lib, pointer
+from nnedge.networks import marquardt
+from nnedge.networks.float_core import FloatCore, Singles
+from nnedge.networks.network import Fit
+from nnedge.networks.shape import Shape
+from nnedge.records import Array
+
+MARQUARDT_WEIGHTS = 400  # each row costs the square of this, so larger networks backpropagate
+STARTS, STAGES, ITERATIONS = 3, 4, 14  # the best start goes on through the stages; each has these iterations
+PENALTY = 20.0  # on the squared weights, per unit of the mean squared error so far
+WINDOW = 48  # rows that an error is propagated back through
+WINDOWS = 12_000  # the effort of a fit by backpropagation
+
+
+class ElmanCore(FloatCore):
+    """Its shape's inputs are a row and then the context. Nothing here checks its arguments or takes a lock."""
+
+    def __init__(self, shape: Shape, alpha: float) -> None:
+        super().__init__(shape)
+        self.units = shape.sizes[1]
+        self._signals = np.zeros(shape.sizes[0], np.float32)
+        self.context = self._signals[-self.units :]
+        self._elman = Struct("nn_elman", cell=self.c, alpha=alpha, signals=self._signals, work=self.work)
+
+    def run(self, x: Singles, trace: Singles | None = None) -> Singles:
+        """Advances the context."""
+        y = np.empty((len(x), self.c.outputs), np.float32)
+        lib.nn_elman_run(self._elman.c, pointer(x), len(x), pointer(y), pointer(trace))
+        return y
+
+    def traced(self, x: Singles) -> tuple[Singles, Singles]:
+        """The outputs, and each row with the context that it met."""
+        trace = np.empty((len(x), self.c.inputs), np.float32)
+        return self.run(x, trace), trace
+
+    def gradient(self, trace: Singles, errors: Singles) -> Singles:
+        """That of half the sum of squared errors, given the outputs less the targets."""
+        gradient = np.zeros(self.shape.weight_count, np.float32)
+        arrays = pointer(gradient), pointer(np.empty(2 * self.units, np.float32))
+        lib.nn_elman_backward(self._elman.c, pointer(trace), pointer(errors), len(trace), *arrays)
+        return gradient
+
+    def errors(self, x: Singles, y: Singles) -> Array:
+        self.context[:] = 0
+        return np.asarray(np.square(self.run(x) - y, dtype=np.float64).sum(axis=0))
+
+    def normal_equations(self, x: Singles, y: Singles, emphasis: Array) -> tuple[Array, Array]:
+        self.context[:] = 0
+        normal = np.zeros((self.shape.weight_count + 1,) * 2)
+        block = aligned(lib.nn_mlp_block_count(self.c), np.float32)
+        scratch = aligned(2 * self.units * self.shape.weight_count, np.float32)
+        arrays = pointer(emphasis.astype(np.float32)), pointer(normal), pointer(block), pointer(scratch)
+        lib.nn_elman_normal(self._elman.c, pointer(x), pointer(y), len(x), *arrays)
+        return normal[:-1, :-1], normal[:-1, -1].copy()
+
+
+def first_weights(shape: Shape, random: np.random.Generator) -> Array:
+    """Each unit starts as a lag of its own, from one row to thirty, which is what processes are made of."""
+    units = shape.sizes[1]
+    flat = random.uniform(-1, 1, shape.weight_count)
+    hidden, output = shape.split(flat)
+    rates = np.geomspace(1 / 30, 1, units)
+    hidden *= rates / np.sqrt(shape.sizes[0] - units)
+    hidden[-1] *= 0.2
+    hidden[-1 - units : -1] *= 0.3 / np.sqrt(units)
+    hidden[-1 - units : -1] += np.diag(1 - rates)
+    output *= 0.3 / np.sqrt(units)
+    return flat
+
+
+def learn_row(core: ElmanCore, rows: Singles, target: Singles, rate: float) -> Singles:
+    """Run over the rows and take one normalised step on the last one's error. Returns the run's trace."""
+    outputs, trace = core.traced(rows)
+    errors = np.zeros_like(outputs)
+    errors[-1] = outputs[-1] - target
+    gradient, square = core.gradient(trace, errors).astype(np.float64), float(errors[-1] @ errors[-1])
+    if 0 < (length := gradient @ gradient) < np.inf:
+        core.set_weights(core.get_weights() - rate * square / (square + length) * gradient)
+    return trace
+
+
+def train(core: ElmanCore, x: Singles, y: Singles, random: np.random.Generator) -> Fit:
+    """Minimise the error of one free run over all the rows, from an empty context."""
+    if core.shape.weight_count > MARQUARDT_WEIGHTS:
+        return _backpropagate(core, x, y, random)
+    trials, penalty = [], np.full(core.shape.weight_count, PENALTY)
+    for _ in range(STARTS):
+        core.set_weights(first_weights(core.shape, random))
+        trials.append((marquardt.train(core, x, y, 0.0, ITERATIONS, 1e-3 * penalty), core.get_weights()))
+    report, weights = min(trials, key=lambda trial: trial[0].error)
+    core.set_weights(weights)
+    done = report.iterations
+    for _ in range(STAGES):
+        report = marquardt.train(core, x, y, 0.0, ITERATIONS, report.error * penalty)
+        done += report.iterations
+    return replace(report, iterations=done)
+
+
+def _backpropagate(core: ElmanCore, x: Singles, y: Singles, random: np.random.Generator) -> Fit:
+    """Adam, a step for each window of rows. The best pass is kept."""
+    best = weights = first_weights(core.shape, random)
+    core.set_weights(weights)
+    mean, square = np.zeros_like(weights), np.full_like(weights, 1e-2)
+    passes, least = max(WINDOWS * WINDOW // max(len(x), 4 * WINDOW), 3), core.errors(x, y).sum()
+    for done in range(passes):
+        core.context[:] = 0
+        for start in range(-random.integers(WINDOW), len(x), WINDOW):
+            rows = slice(max(start, 0), start + WINDOW)
+            outputs, trace = core.traced(x[rows])
+            gradient = core.gradient(trace, outputs - y[rows]).clip(-1e3, 1e3)
+            mean += 0.1 * (gradient - mean)
+            square += 0.01 * (gradient**2 - square)
+            weights = weights - 0.1 / core.units * (1 - done / passes) * mean / (np.sqrt(square) + 1e-6)
+            core.set_weights(weights)
+        if (squares := core.errors(x, y).sum()) < least:
+            best, least = weights, squares
+    core.set_weights(best)
+    return Fit("backpropagation through time", passes, float(least / y.size))
