@@ -1,12 +1,12 @@
 """The single-neuron adaptive PID, for one loop that has no history yet.
 
-The neuron's inputs are the error and its first and second differences, and its output is the change of the move.
-It learns once per lobe, a run of errors of one sign, so it needs no knowledge of how fast the process is.
+The neuron's inputs are the error and its two differences, and its output is the change of the move. It learns
+once per lobe, a run of errors of one sign, so it need not know how fast the process is.
 """
 
 from collections import deque
-from dataclasses import dataclass, field
-from math import exp
+from dataclasses import dataclass
+from math import exp, inf, pi
 
 import numpy as np
 
@@ -16,11 +16,14 @@ from nnedge.config.control import Gains
 from nnedge.networks.rules import delta, hebb
 from nnedge.records import Array, Situation
 
-REACH = 100  # each weight stays within this factor of where it began
-GROWTH = 0.25  # of the logarithm of a weight, after a lobe that gave no reason for caution
-RETREAT = 1.0  # the same, after an undamped swing that the weight alone drove
-OVERSHOOT = 0.1  # of a lobe's area: what the next may have
-NOISE_TRAVEL = 0.003  # of the move's range: weights stop growing when sensor noise shakes it this much
+REACH = 300  # each weight stays within this factor of where it began
+GROWTH = 0.6  # of each weight's logarithm, after a setpoint change that was followed with no overshoot
+LOAD_GROWTH = 0.15  # the same after a load, which is weaker evidence
+RETREAT = 1.0
+OVERSHOOT = 0.05  # of a lobe's area: what the next may have
+NOISE_TRAVEL = 0.01  # of the move's range: weights stop growing when sensor noise shakes it this much
+# Row i: how much each weight is to blame for a swing that weight i drives. More gain calms the integral's.
+BLAME = np.array([[0.8, -1.0, -1.0], [0.5, 0.7, 0.0], [0.3, 0.5, 1.0]])
 
 
 @dataclass
@@ -30,7 +33,6 @@ class Lobe:
     area: float = 0.0
     length: int = 0
     quiet: int = 0  # periods since the error was last clear of the noise
-    efforts: Array = field(default_factory=lambda: np.zeros(3))  # how much each weight moved the actuator
 
 
 class Neuron:
@@ -38,17 +40,18 @@ class Neuron:
         ((name, move),), (reading,) = plant.manipulated.items(), plant.controlled.values()
         period = plant.process.period
         gains = plant.control.pid.get(name) or Gains(
-            gain=0.1 * sum(move.gain_sign.values()) * move.span / reading.span, integral_time=30 * period
+            gain=0.2 * sum(move.gain_sign.values()) * move.span / reading.span, integral_time=30 * period
         )
         self._sign, self._learning = np.sign(gains.gain), plant.control.learning
         times = period / gains.integral_time, 1, max(gains.derivative_time / period, 0.5)
         self._first = abs(gains.gain) * np.array(times)
-        self.weights = self._first.copy()
-        self._most_shake, self._least_noise = NOISE_TRAVEL * move.span, 1e-4 * reading.span
-        self._noise = 10 * self._least_noise
+        self.weights = self._first.copy()  # integral, proportional and derivative
+        self._low, self._high = move.range
+        self._most_shake, self._least_noise = NOISE_TRAVEL * move.span, 1e-5 * reading.span
+        self._noise, self._heard, self._resolution = 100 * self._least_noise, 0, 0.005 * reading.span
         self._lobes: deque[Lobe] = deque(maxlen=3)
         self._number = -2
-        self._reading = self._setpoint = self._slope = self._bend = 0.0
+        self._reading = self._setpoint = self._slope = 0.0
 
     def move(self, situation: Situation, in_charge: bool) -> Array:
         reading, setpoint = situation.controlled.item(), situation.setpoints.item()
@@ -57,61 +60,54 @@ class Neuron:
             self._lobes.clear()
         kick, slope = setpoint - self._setpoint, reading - self._reading
         bend = (slope - self._slope) / 2  # filtered, like any derivative
-        inputs = np.array([setpoint - reading, kick - slope, -bend])
-        self._noise *= exp(
-            0.02 if abs(bend) > self._noise else -0.02
-        )  # the median, which transients leave alone
-        self._noise = max(self._noise, self._least_noise)
         self._number, self._reading, self._setpoint = situation.number, reading, setpoint
         self._slope += bend
-        terms = self.weights * inputs
+        # The noise is the median bend. It is soon followed too slowly for a swing to pass for noise.
+        self._heard += 1
+        self._resolution = min(self._resolution, abs(slope) or inf)
+        rate = max(1 / self._heard**0.5 if self._heard < 200 else 0, 0.002)
+        self._noise = max(self._noise * exp(rate if abs(bend) > self._noise else -rate), self._least_noise, self._resolution / 4)
         if in_charge and self._learning:
-            self._watch(setpoint - reading, abs(kick) > 10 * self._noise, terms)
+            self._watch(setpoint - reading, abs(kick) > 10 * self._noise, situation.applied.item())
         else:
             self._lobes.clear()
-        return situation.applied + self._sign * terms.sum()
+        return situation.applied + self._sign * float(self.weights @ (setpoint - reading, kick - slope, -bend))
 
-    def _watch(self, error: float, kicked: bool, terms: Array) -> None:
+    def _watch(self, error: float, kicked: bool, applied: float) -> None:
         clear, lobes = abs(error) > 6 * self._noise, self._lobes
         if lobes and (kicked or lobes[-1].quiet > lobes[-1].length + 5):
-            self._judge(ended=True)
+            self._learn(ended=True, pinned=not self._low < applied < self._high)
             lobes.clear()
         if clear and not (lobes and lobes[-1].sign * error > 0):
-            self._judge(ended=False)
+            if lobes:
+                self._learn(ended=False, pinned=False)
             lobes.append(Lobe(np.sign(error), kicked))
-        if lobes:
-            lobe = lobes[-1]
-            lobe.quiet = 0 if clear else lobe.quiet + 1
-            if clear:
-                lobe.area, lobe.length = lobe.area + abs(error), lobe.length + 1
-                lobe.efforts += np.abs(terms)
+        if lobes and clear:
+            lobes[-1].area += abs(error)
+            lobes[-1].length += 1
+            lobes[-1].quiet = 0
+        elif lobes:
+            lobes[-1].quiet += 1
 
-    def _judge(self, ended: bool) -> None:
-        """Learn from the lobe that has just closed."""
-        if not self._lobes:
-            return
+    def _learn(self, ended: bool, pinned: bool) -> None:
+        """Judge the lobe that has just closed."""
         *before, last = self._lobes
         lengths = [lobe.length for lobe in self._lobes]
+        overshot = bool(before) and before[-1].kicked
         # A load may cause any one lobe, but only the loop itself swings regularly, or overshoots a setpoint.
-        own = bool(before) and (before[-1].kicked or (len(before) == 2 and max(lengths) < 2 * min(lengths)))
-        swing = min(last.area / before[-1].area, 1) if own else 0.0
-        shares = last.efforts / last.efforts.sum()
-        change = np.zeros(3)
+        regular = len(before) == 2 and max(lengths) <= 2 * min(lengths)
+        swing = min(last.area / before[-1].area, 1) if overshot or regular else 0.0
         if swing > OVERSHOOT:
-            change += delta(RETREAT, shares, OVERSHOOT - swing**0.5)
-        if last.length > 2 and (ended or before) and swing < 0.5:
-            change += (
-                hebb(
-                    GROWTH * (1 if self._lobes[0].kicked else 0.3),
-                    np.ones(3) - (swing > OVERSHOOT) * shares,
-                    1.0,
-                )
-                if len(before) < 2
-                else 0
-            )
+            efforts = self.weights * (pi / (2 * max(lengths[-2:]))) ** np.arange(3)
+            change = delta(RETREAT, efforts / efforts.sum() @ BLAME, -(swing**0.5))
+        elif pinned or last.length < 3 - 2 * overshot or (last.kicked and not ended) or (ended and overshot and not last.quiet and last.length < lengths[0]):
+            return
+        else:
+            change = hebb(GROWTH if last.kicked or overshot else LOAD_GROWTH, np.ones(3), 1 - swing / OVERSHOOT)
         if self.weights[1:].sum() * self._noise > self._most_shake:
-            change[1:] = np.minimum(change[1:], 0)
-        self.weights = np.clip(self.weights * np.exp(change), self._first / REACH, self._first * REACH)
+            change = np.minimum(change, 0)
+        change[2] = min(change[2], change[1])
+        self.restore({"weights": self.weights * np.exp(change)})
 
     def state(self) -> State:
         return {"weights": self.weights}
