@@ -121,6 +121,8 @@ class Plc:
             self._rival = None
         wanted = request if ours else self._own_moves()
         self._moves = wanted.clip(*Plant.ranges(process.plant.manipulated.values()))
+        if not (self.enable or self._static):
+            self._store("manipulated", "address", self._moves)  # so that enabling finds no old request
         setpoints, disturbances = process.setpoints, process.disturbances
         notice = process.advance(self._moves)
         return Step(self._number, setpoints, disturbances, self._moves, process.truth, ours, notice)

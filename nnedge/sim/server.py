@@ -23,8 +23,6 @@ class Server:
         self.changed = threading.Condition()
         self._memory = {"holding": [0] * registers, "coil": [0] * coils}
         self._scan = scan
-        self._loop = asyncio.new_event_loop()
-        self._stopping = asyncio.Event()
 
     def __getitem__(self, address: str) -> float:
         place = locate(address)
@@ -40,6 +38,7 @@ class Server:
         except OSError as error:
             raise Failure(f"cannot serve on port {self.port}: {error.strerror}") from None
         self.port = listener.getsockname()[1]
+        self._loop, self._stopping = asyncio.new_event_loop(), asyncio.Event()
         self._thread = threading.Thread(target=self._run, args=[listener], name="modbus-server", daemon=True)
         self._thread.start()
 

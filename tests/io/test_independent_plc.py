@@ -37,7 +37,9 @@ def test_it_holds_the_rebar_line_through_a_jump(tmp_path):
     with servers.libmodbus(tmp_path, "tcp", port), closing(port_of(plant)) as plc:
         plc.open()
         plc.write({io.enable: 1, flow.readback: 220})
-        with servers.running(*nnedge, "run", plant_file, "--mode", "auto", stdout=subprocess.DEVNULL) as run:
+        with servers.running(
+            *nnedge, "run", plant_file, "--mode=auto", "--port=0", stdout=subprocess.DEVNULL
+        ) as run:
             await_value(io.heartbeat, bool)
             errors = []
             for part in range(1, PARTS + 1):

@@ -71,6 +71,15 @@ def test_its_pid_takes_over_without_a_bump_when_the_heartbeat_stops():
         assert np.mean(errors[-20:]) < max(errors) / 3
 
 
+def test_enabling_finds_no_old_request():
+    with connected("exchanger") as (plc, port):
+        answer(plc, port, 3, 1)
+        plc.enable = False
+        own = plc.step(0)
+        plc.enable = True
+        assert plc.step(0).moves == pytest.approx(own.moves)
+
+
 def test_the_alive_counter_stands_still_in_stop():
     with connected("rebar") as (plc, port):
         alive = [plc.addresses["io.alive"]]

@@ -86,7 +86,7 @@ class Bench(ExitStack):
             "HOST_FAULTS": str(self.folder / "faults"),
         }
         self.run = subprocess.Popen(
-            [sys.executable, "-m", "tools.faults.saboteur", "run", plant_file, "--mode", "auto"],
+            [sys.executable, "-m", "tools.faults.saboteur", "run", plant_file, "--mode=auto", "--port=0"],
             cwd=Path(__file__).parents[2],
             env=os.environ | environment,
             stdout=self.enter_context((self.folder / "output").open("w")),
