@@ -1,10 +1,10 @@
 """The table [history]: what a file cannot say for itself."""
 
 import io
-from typing import Literal
+from typing import Annotated, Literal
 from zoneinfo import available_timezones
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from nnedge.config.section import Number, Positive, Section
 from nnedge.errors import nearest
@@ -19,7 +19,7 @@ class History(Section):
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     timezone: str | None = None
     max_gap: Positive | None = None  # seconds of silence that values are held through
-    good_quality: tuple[str | int, ...] | None = None
+    good_quality: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None  # such as "192, 216"
     running: str | None = None  # a column that says when the plant ran
     running_above: Number = 0.0
 

@@ -59,7 +59,10 @@ class Timeline:
         silences = np.diff(logged)
         scans = logged[np.append(True, silences > 0.35 * self.step)]
         if any(map(self.is_held, self.trends)) and len(scans) > 1:
+            # Quiet spells come in all lengths, while an outage stands apart from them.
             longest = 5 * np.quantile(np.diff(scans), 0.9, method="lower")
+            for _ in range(2):
+                longest = max(longest, 3 * silences[silences <= longest].max())
         else:
             longest = _LATE * self.step
         breaks = np.flatnonzero(silences > (self.max_gap or max(longest, 1.25 * period)))
@@ -92,6 +95,8 @@ class Timeline:
             return np.full(len(rows), np.nan)
         slack = min(self.step, period) * (0.25 if held else 0.499)
         entries = np.searchsorted(trend.times, rows + slack, side="right") - 1
+        overshoots = trend.times[entries] - rows > np.abs(trend.times[entries - 1] - rows)
+        entries -= overshoots & (entries > 0)
         since, following = trend.times[entries], np.append(trend.times, np.inf)[entries + 1]
         ends = np.concatenate([[-np.inf], gaps[:, 1] - slack, [np.inf]])
         stretch = np.searchsorted(ends, rows, side="right")

@@ -41,7 +41,7 @@ def kind_of(heading: str, cells: tuple[str, ...]) -> Kind | None:
     titled = re.fullmatch(r"(?i)(date)?[ _/]?time[ _]?(stamp)?", split_unit(heading)[0])
     if not mostly(readings, cells):
         return "stamp" if titled and any(cells) else None  # to be refused, and not passed over
-    values = np.array([min(meaning.values()) for cell in cells if (meaning := readings(cell))])
+    values = _values(cells)
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", split_unit(heading)[0])
     steps = np.sign(np.diff(values))
     one_way = abs(steps.sum()) > 0.8 * np.abs(steps).sum() and 20 * np.abs(steps).sum() > len(steps)
@@ -54,6 +54,16 @@ def kind_of(heading: str, cells: tuple[str, ...]) -> Kind | None:
     if titled or (one_way and TIME_WORD.search(words)):
         return "count"
     return "count" if one_way and _epoch_unit(values) else None
+
+
+def counts_evenly(cells: tuple[str, ...]) -> bool:
+    """Whether a column counts rows, or time under a name that is not known."""
+    steps = np.diff(_values(cells))
+    return len(steps) > 8 and bool((np.abs(steps - np.median(steps)) < np.abs(steps) / 10).mean() > 0.9)
+
+
+def _values(cells: tuple[str, ...]) -> Array:
+    return np.array([min(meaning.values()) for cell in cells if (meaning := readings(cell))])
 
 
 def _epoch_unit(values: Array) -> float | None:
@@ -81,7 +91,7 @@ class Clock:
         )
         choices.insert(2 if coarse else 0, ("stamp",))
         counts = table.sample[first["count"]] if "count" in first else ()
-        if all(value < 1 for cell in counts for value in readings(cell).values()):  # fractions of a day
+        if (_values(counts) < 1).all():  # fractions of a day
             choices.insert(0, ("date", "count"))
         for choice in choices:
             if first.keys() >= set(choice):
@@ -157,6 +167,9 @@ class Clock:
         if (epoch := _epoch_unit(counts)) and (not unit or _SECONDS[unit] == epoch):
             self.scale, self.unit = "UTC", " since 1970"
             return counts * epoch
+        if not unit and step == 1 and not (self.request.settings.time_column or TIME_WORD.search(label)):
+            self.unit = " in rows"
+            return counts * (period or 1)
         if not unit and period:
             for other in ("ms", "min", "h", "d", "us"):
                 if abs(step * _SECONDS[other] / period - 1) < 0.03:

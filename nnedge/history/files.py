@@ -6,6 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from datetime import timedelta
+from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -86,7 +87,7 @@ def _sheets(file: io.BufferedReader, wanted: str | None) -> Iterator[tuple[str, 
                 if sheet.title == wanted or (not wanted and sheet.sheet_state == "visible"):
                     sheet.reset_dimensions()  # some programs state a wrong size
                     text = io.StringIO()
-                    rows = (map(_cell_text, row) for row in sheet.iter_rows())
+                    rows = (map(_cell_text, row) for row in islice(sheet.iter_rows(), 1 << 20))
                     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(rows)
                     text.seek(0)
                     texts.append((sheet.title, text))

@@ -6,14 +6,14 @@ from itertools import groupby
 from typing import Literal
 
 from nnedge.errors import InputError, nearest
-from nnedge.history.clocks import Clock, Kind, kind_of
+from nnedge.history.clocks import Clock, Kind, counts_evenly, kind_of
 from nnedge.history.findings import Request
 from nnedge.history.names import VALUE_WORD, bare, likeness, match, numbered
 from nnedge.history.numbers import readings
 from nnedge.history.quality import QUALITY_WORD
 from nnedge.history.table import Table, mostly
 
-_TAG_WORD = r".*(tag|name|point|variable|signal|sensor|channel|item|param|path|field|messstelle|变量).*"
+_TAG_WORD = r"(tag|name|point|variable|signal|sensor|channel|item|param|path|field|messstelle|变量)"
 _VALUE_HEADING = rf".*{VALUE_WORD}|avg|average|mean"
 
 
@@ -32,7 +32,7 @@ class Layout:
     def __init__(self, table: Table, request: Request, file_stem: str) -> None:
         self.table, self.request = table, request
         self._headings = numbered(table.headings)
-        claimed = set(match(request.columns, self._headings).values())
+        claimed = self._claimed = set(match(request.columns, self._headings).values())
         self._kinds = self._time_columns(claimed)
         free = [i for i, cells in enumerate(table.sample) if i not in claimed and i not in self._kinds]
         self._qualities = [i for i in free if self._is_quality(i)]
@@ -67,7 +67,8 @@ class Layout:
         def merit(column: int) -> tuple[int, bool, bool]:
             values = [i for i in self._valued if i != column]
             one_value = len(values) == 1 or any(self._is(i, _VALUE_HEADING) for i in values)
-            titled = one_value and self._is(column, _TAG_WORD)
+            word = rf"{_TAG_WORD} ?(id|index|no\.?)|id" if column in self._valued else f".*{_TAG_WORD}.*"
+            titled = one_value and len(values) <= 4 and not self._claimed and self._is(column, word)
             named = wanted & {likeness(cell) for cell in set(self.table.sample[column])}
             return len(named) if values else 0, titled, titled and column not in self._valued
 
@@ -97,9 +98,11 @@ class Layout:
 
     def _wide(self, file_stem: str) -> list[Channel]:
         headings, kinds = self.table.headings, self._kinds
+        if not kinds and 0 not in self._claimed and counts_evenly(self.table.sample[0]):
+            kinds, self._valued = {0: "count"}, [i for i in self._valued if i]
         runs = [list(run) for _, run in groupby(sorted([*kinds, *self._valued]), kinds.__contains__)]
         times, values = [run for run in runs if run[0] in kinds], [run for run in runs if run[0] not in kinds]
-        alike = len(times) == len(values) > 1 and len({kinds[run[0]] for run in times}) == 1
+        alike = len(times) == len(values) > 1 and len({kinds[run[-1]] for run in times}) == 1
         if alike and (len(set(map(len, values))) == 1 or len({headings[run[0]] for run in times}) == 1):
             self.kind = "pairs"
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -25,16 +26,22 @@ def timelines(sources: list[Source], spans: dict[str, float], notes: list[str]) 
     for clock in ("local", "UTC", "elapsed", "none"):
         alike = [source for source in sources if source.clock == clock and source.trends]
         files = [{key: _spread(trend, notes) for key, trend in source.trends.items()} for source in alike]
-        joined = _join(files, spans)
-        if (
-            clock in ("elapsed", "none")
-            and len(files) > 1
-            and any(CONFLICT in t.values for t in joined.values())
-        ):
+        if clock in ("elapsed", "none") and not all(_agree(a, b, spans) for a, b in combinations(files, 2)):
             runs += [(_join([file], spans), source.time) for file, source in zip(files, alike, strict=True)]
         elif files:
-            runs.append((joined, alike[0].time))
+            runs.append((_join(files, spans), alike[0].time))
     return runs
+
+
+def _agree(first: Trends, second: Trends, spans: dict[str, float]) -> bool:
+    """Whether two files tell the same story where their times overlap."""
+    for key in first.keys() & second.keys():
+        a, b = (file[key].take(np.abs(file[key].values) < MISALIGNED) for file in (first, second))
+        if len(a.times):
+            differences = np.abs(np.interp(b.times, a.times, a.values, np.nan, np.nan) - b.values)
+            if 10 * (differences > spans[key] / 1000).sum() > np.isfinite(differences).sum():
+                return False
+    return True
 
 
 def _spread(trend: Trend, notes: list[str]) -> Trend:

@@ -33,13 +33,13 @@ def as_text(heading: str) -> str:
 
 def tidy(name: str) -> str:
     """A name as it looks on a screen."""
-    spaced = " ".join(re.sub(r"\x1b\[[\d;]*m", "", unicodedata.normalize("NFC", name)).split())
+    spaced = " ".join(re.sub(r"\x1b\[[\d;]*m", "", unicodedata.normalize("NFC", name[:300])).split())
     return "".join(filter(str.isprintable, spaced))
 
 
 def split_unit(heading: str) -> tuple[str, str]:
     """'Flow (kg/s)' is the name 'Flow' and the unit 'kg/s'."""
-    match = _UNIT_SUFFIX.fullmatch(heading[:200])
+    match = _UNIT_SUFFIX.fullmatch(heading)
     return (match[1], match[2] or match[3] or match[4] or "") if match else (heading, "")
 
 

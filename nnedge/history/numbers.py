@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ _STATES = {
 }
 
 
+@lru_cache(1 << 14)
 def readings(text: str) -> dict[str, float]:
     """What a cell means under each decimal mark that it can be read with."""
     text = unicodedata.normalize("NFKC", text[:100]).strip().lstrip("='").strip('"')

@@ -102,6 +102,10 @@ class _Reading:
             units = {re.sub(r"°|º|deg\.? ?", "", text.casefold()) for text in (unit, stated)}
             if len(units) > 1 and any(units <= family for family in _SAME_QUANTITY):
                 problems.append(f"'{heading}' is in {unit}, but plant.toml says {stated}; make them agree")
+        if not problems:
+            problems = [
+                f"{source.name} holds none of the tags" for source in self.sources if not source.trends
+            ]
         if problems:
             raise InputError("\n".join(f"{self.label}: {problem}" for problem in problems))
 

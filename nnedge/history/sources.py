@@ -82,7 +82,9 @@ class _Reader:
         clocks = {channel.clock for channel in channels if channel.clock}
         labels = {i for i in (self.layout.tag_column, *(c.quality for c in channels)) if i is not None}
         as_text = [*labels, *(i for clock in clocks for i in clock.text_columns)]
-        columns = [*as_text, *(c.column for c in channels), *(i for c in clocks for i in c.columns.values())]
+        running = self.request.settings.running
+        as_text += [c.column for key, c in self.channels.items() if running and key in ("", running)]
+        columns = [*(c.column for c in channels), *(i for clock in clocks for i in clock.columns.values())]
 
         lines, values, texts, parts = [], defaultdict(list), defaultdict(list), defaultdict(list)
         for rows, misaligned in self._data_rows(table.blocks(columns, as_text)):
@@ -175,7 +177,7 @@ class _Reader:
         first = next(iter(trends.values()))
         self.source.facts.setdefault("time", "none, so the rows are taken in order")
         if clock is None or (self.by_row and (clock.scale == "elapsed" or np.isnan(first.times).any())):
-            way = direction(first.times) if clock and "count" not in clock.columns else 1
+            way = -1 if (np.diff(first.times) < 0).sum() > 4 * (np.diff(first.times) > 0).sum() else 1
             self.source.trends |= {key: trend.take(np.s_[::way]) for key, trend in trends.items()}
             return
         filled = np.any([np.isfinite(trend.values) for trend in trends.values()], axis=0)

@@ -55,11 +55,14 @@ def split_stamps(cells: "pd.Series[str]") -> pd.DataFrame:
         re.search(r"(?<!\d{4}):\d\d", stamp) and not re.search(r"\d{4}:", stamp) for stamp in stamps[:50]
     ):
         stamps = [_with_colons(stamp) for stamp in stamps]
-    halves = [stamp.partition(":") for stamp in stamps]
-    left_codes, lefts = pd.factorize(np.array([left + colon for left, colon, _ in halves], object))
-    right_codes, rights = pd.factorize(np.array([right for _, _, right in halves], object))
-    left = pd.DataFrame(map(_up_to_the_hour, lefts), columns=["day", "hour", "half"]).take(left_codes[codes])
-    right = pd.DataFrame(map(_from_the_minute, rights), columns=["day", "seconds", "half", "offset"])
+    lefts = [stamp[: stamp.find(":") + 1 or None] for stamp in stamps]
+    rights = [stamp[len(left) :] for stamp, left in zip(stamps, lefts, strict=True)]
+    left_codes, distinct_lefts = pd.factorize(np.array(lefts, object))
+    right_codes, distinct_rights = pd.factorize(np.array(rights, object))
+    left = pd.DataFrame(map(_up_to_the_hour, distinct_lefts), columns=["day", "hour", "half"]).take(
+        left_codes[codes]
+    )
+    right = pd.DataFrame(map(_from_the_minute, distinct_rights), columns=["day", "seconds", "half", "offset"])
     days_follow = right["day"].any()
     right = right.take(right_codes[codes])
     hour, half = (

@@ -87,7 +87,7 @@ def starter(path: Path | None, kind: str | None, roles: Mapping[str, Sequence[st
     ]
     tables.sort(key=lambda table: table.startswith("#"))
     smooth = [column.smooth for column in columns if column.low < column.high]
-    kind = kind or ("dynamic" if sum(smooth) > (0 if period else len(smooth) / 2) else "static")
+    kind = kind or ("dynamic" if 2 * sum(smooth) + bool(period) > len(smooth) else "static")
     measured = ", as in the history" if period else ": set this"
     process = "\n".join(
         [

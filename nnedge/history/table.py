@@ -13,14 +13,17 @@ import pandas as pd
 
 from nnedge.errors import InputError
 from nnedge.history.files import HEAD
-from nnedge.history.findings import Request
-from nnedge.history.names import UNIT, likeness, split_unit, tidy
+from nnedge.history.findings import NOT_A_NUMBER, Request
+from nnedge.history.names import UNIT, VALUE_WORD, likeness, split_unit, tidy
 from nnedge.history.numbers import decimal_mark, readings
 from nnedge.history.stamps import TIME_WORD, is_stamp
 
 MAX_COLUMNS = 5000
 _BLOCK = 1 << 22  # characters parsed at a time, which bounds the memory that text takes
 _SAMPLE_CELLS = 4000
+_MORE_LINES = 30
+_VALUE_WORD = re.compile(f"(?i)^{VALUE_WORD}$")
+_WORD = re.compile(r"[^\d\s][^\d]{0,40}")
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,10 @@ class Dialect:
 
 
 def _spaced(gap: str, weight: float = 1.0) -> Dialect:
-    margins, gaps = re.compile(r"(?m)^[ \t]*(?:[#%] +)?|[ \t]+$"), re.compile(gap)
+    margins, gaps = (
+        re.compile(r"(?m)^[ \t]*(?:[#%] +)?|(?<![ \t])[ \t]++$"),
+        re.compile(rf"(?<![ \t])(?:{gap})"),
+    )
     return Dialect("spaces", "\t", lambda text: gaps.sub("\t", margins.sub("", text)), weight)
 
 
@@ -74,7 +80,7 @@ def mostly(test: Callable[[str], object], cells: Collection[str]) -> bool:
 class Table:
     def __init__(self, text: TextIO, request: Request) -> None:
         self._text = text
-        head = _clean(text.read(HEAD) + text.readline(HEAD)).removeprefix("\ufeff")
+        head = self._block(HEAD, _MORE_LINES).removeprefix("\ufeff")  # a very wide table needs the lines
         if not head.strip():
             raise InputError("the file is empty")
         self._lines = io.StringIO(head).readlines()
@@ -95,44 +101,50 @@ class Table:
         self.sample += [()] * (len(self.headings) - len(self.sample))
         self.decimal = request.settings.decimal or decimal_mark(self.sample, self.dialect.separator == ";")
 
-    def blocks(self, columns: Collection[int], as_text: Collection[int]) -> Iterator[pd.DataFrame]:
+    def blocks(self, numeric: Collection[int], as_text: Collection[int]) -> Iterator[pd.DataFrame]:
         """The rows, indexed by line number. One more column catches cells that have no heading."""
-        width = len(self.headings)
+        width, line = len(self.headings), self._skip + 1
         heading = self.dialect.separator.join(map(str, range(width + 1))) + "\n"
-        line = self._skip + 1
-        for block in chain(["".join(self._lines[self._skip :]) + self._block()], iter(self._block, "")):
+        used, numeric = {0, *numeric, *as_text, width - 1, width}, set(numeric) - set(as_text)
+        # Told the words that stand in for numbers, such as Bad, pandas parses three times as fast.
+        words: set[str] = set()
+        for block in chain(["".join(self._lines[self._skip :])], iter(lambda: self._block(_BLOCK), "")):
+            told = numeric if words else set()
             try:
                 rows = pd.read_csv(
                     io.BytesIO((heading + self.dialect.rewrite(block)).encode(errors="replace")),
                     sep=self.dialect.separator,
-                    usecols=sorted({0, *columns, width - 1, width}),
+                    usecols=sorted(used),
                     dtype={str(column): object for column in as_text},
                     decimal=self.decimal or ".",
                     index_col=False,
                     skipinitialspace=True,
                     skip_blank_lines=False,
                     keep_default_na=False,
-                    na_values=[""],
+                    na_values={str(column): [*words] if column in told else [""] for column in used},
                     low_memory=False,
-                )
+                ).rename(columns=int)
             except pd.errors.ParserError:
                 raise InputError(f'a quotation mark (") after line {line - 1} is never closed') from None
-            yield rows.rename(columns=int).set_axis(pd.RangeIndex(line, line + len(rows)))
+            for column in numeric:
+                cells = rows[column]
+                if cells.dtype.kind == "O":
+                    cells = cells.astype(object)
+                    words.update(islice(filter(_WORD.fullmatch, map(str, cells.dropna().unique())), 20))
+                if column in told:
+                    rows[column] = cells.mask(cells.isna(), NOT_A_NUMBER).mask(cells == "")
+            yield rows.set_axis(pd.RangeIndex(line, line + len(rows)))
             line += block.count("\n")
 
-    def _block(self) -> str:
-        block = self._text.read(_BLOCK) + self._text.readline(_BLOCK)
+    def _block(self, size: int, lines: int = 1) -> str:
+        block = self._text.read(size) + "".join(self._text.readline(HEAD) for _ in range(lines))
         if block.count('"') % 2:  # a quoted note may go on over a few lines
-            for line in islice(iter(self._text.readline, ""), 100):
+            for line in islice(iter(lambda: self._text.readline(HEAD), ""), _MORE_LINES):
                 block += line
                 if line.count('"') % 2:
                     break
-        return _clean(block)
-
-
-def _clean(text: str) -> str:
-    # A power cut leaves NULs, at which pandas would end a number early.
-    return text.replace("\0", "\x7f").replace("\N{NO-BREAK SPACE}", " ")
+        # A power cut leaves NULs, at which pandas would end a number early.
+        return block.replace("\0", "\x7f").replace("\N{NO-BREAK SPACE}", " ")
 
 
 class _Shape:
@@ -170,6 +182,14 @@ class _Shape:
             rows[0] = re.split(r"\s{2,}|\t", line.strip("#% \t\n"))  # names may hold single spaces
         stacks = [[tidy(cell) for cell in stack] for stack in zip_longest(*rows, fillvalue="")]
         self.headings = [next(filter(None, stack), "") for stack in stacks]
+        for i in range(1, len(stacks) * (len(rows) > 1)):  # a merged cell heads several columns
+            if (
+                not stacks[i][0]
+                and stacks[i][1]
+                and (group := next((j for j in range(i)[::-1] if stacks[j][0]), -1)) >= 0
+            ):
+                for j in (group, i):
+                    self.headings[j] = f"{stacks[group][0]} {stacks[j][1]}".strip()
         self.headings[0] = re.sub(r"^(#|%|//) ?(?=\w)", "", self.headings[0])
         self.headings = [re.sub(r"^'(?=[-=+@'])", "", heading) for heading in self.headings]
         below = [[cell.strip("()[]") for cell in stack[1:]] for stack in stacks]
@@ -197,6 +217,10 @@ def _heading_row(rows: list[list[str]], wanted: set[str]) -> int | None:
     columns = list(zip_longest(*rows[len(rows) // 2 :], fillvalue=""))
     used = [i for i, column in enumerate(columns) if any(column)]
     valued = [i for i in used if 2 * sum(map(is_value, columns[i])) > sum(map(bool, columns[i]))]
+    listed = sum(likeness(cell) in wanted for i in used if i not in valued for cell in columns[i])
+    wanted = (
+        set() if used and 10 * listed > len(columns[0]) else wanted
+    )  # a long table names tags in its rows
     best, best_merit = None, (0, 0.0)
     for index, row in enumerate(rows):
         cells = [row[i] for i in valued if i < len(row) and row[i]]
@@ -205,10 +229,11 @@ def _heading_row(rows: list[list[str]], wanted: set[str]) -> int | None:
         tags = len(wanted & {likeness(cell) for cell in row})
         names = {cell for cell in row[: len(columns)] if cell and not is_value(cell)}
         merit = sum(0.6 if _is_unit(name) else 1 for name in names) - sum(map(is_value, row))
-        merit += 0.5 * any(TIME_WORD.search(name) for name in names)
+        if len(names) == sum(map(bool, row)):
+            merit += sum(0.5 for word in (TIME_WORD, _VALUE_WORD) if any(map(word.search, names)))
         plausible = tags >= 2 or (
             not any(map(is_value, cells)) and 3 * len(names) >= len(valued) and len(row) > 1
         )
-        if plausible and names | wanted and (tags, merit) > best_merit:
+        if plausible and (tags, merit) > best_merit:
             best, best_merit = index, (tags, merit)
     return best

@@ -20,6 +20,7 @@ class Chart:
     axis: str  # what runs along it
     traces: list[Trace]
     marks: list[float] = field(default_factory=list)  # upright lines
+    span: list[float] | None = None  # of the upright axis, if it is shared
 
 
 def line(x: ArrayLike, y: Array, name: str, colour: str, breaks: ArrayLike = (), **style: str) -> Trace:

@@ -77,7 +77,8 @@ class _Drawings:
         starts = list(self.recording.starts[1:])
         for name, values in self.columns.items():
             gaps = x[starts].tolist() if len(starts) <= 50 else []
-            yield Chart(self.titles[name], axis, [line(x, values, "recorded", BLUE, starts)], gaps)
+            trace = dots(x, values, "") if self.static else line(x, values, "", BLUE, starts)
+            yield Chart(self.titles[name], axis, [trace], gaps)
 
     def held_out(self) -> Iterator[Chart]:
         rows = self.training.held_out
@@ -101,21 +102,25 @@ class _Drawings:
                 yield Chart(self.titles[name], axis, [line(x[rows], *trace, breaks) for trace in both])
 
     def responses(self, trials: Trials) -> Iterator[Chart]:
-        for column, source in enumerate([*self.plant.manipulated, *self.plant.disturbances]):
-            if not np.ptp(self.columns[source]):
-                continue
-            if self.static:
-                (x, results), axis = trials.sensitivity(column), ""
-                curves = [(results, "", BLUE)]
-            else:
-                steps = [
-                    (*trials.step_response(column, sign), hue) for sign, hue in ((1, BLUE), (-1, ORANGE))
-                ]
-                curves = [(change, f"step of {size:+g}", hue) for size, change, hue in steps]
-                x, axis = self._axis(len(curves[0][0]))
-            for index, target in enumerate(self.plant.controlled):
+        sources = list(enumerate([*self.plant.manipulated, *self.plant.disturbances]))
+        moving = [(column, name) for column, name in sources if np.ptp(self.columns[name])][: MAX_CHARTS + 1]
+        tried = {name: self._response(trials, column) for column, name in moving}
+        for index, target in enumerate(self.plant.controlled):
+            every = np.concatenate(
+                [values[:, index] for *_, curves in tried.values() for values, *_ in curves]
+            )
+            span = [float(every.min() - np.ptp(every) / 20), float(every.max() + np.ptp(every) / 20)]
+            for source, (x, axis, curves) in tried.items():
                 traces = [line(x, values[:, index], name, hue) for values, name, hue in curves]
-                yield Chart(f"{self.titles[source]} → {self.titles[target]}", axis, traces)
+                yield Chart(f"{self.titles[source]} → {self.titles[target]}", axis, traces, span=span)
+
+    def _response(self, trials: Trials, column: int) -> tuple[Array, str, list[tuple[Array, str, str]]]:
+        if self.static:
+            x, results = trials.sensitivity(column)
+            return x, "", [(results, "", BLUE)]
+        steps = [(*trials.step_response(column, sign), hue) for sign, hue in ((1, BLUE), (-1, ORANGE))]
+        curves = [(change, f"step of {size:+g}", hue) for size, change, hue in steps]
+        return *self._axis(len(curves[0][0])), curves
 
     def seen(self) -> Iterator[Chart]:
         for name, values in self.columns.items():

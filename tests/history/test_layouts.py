@@ -58,6 +58,7 @@ TIMES = {
     "spring, with offsets": ("time", SPRING),
     "autumn, local": ("time", lambda k: AUTUMN(k).replace(tzinfo=None)),
     "autumn, named zones": ("time", lambda k: AUTUMN(k).strftime("%d.%m.%Y %H:%M:%S %Z")),
+    "unknown name": ("Zaman", lambda k: 2 * k),
     "unnamed": ("", iso),
 }
 
@@ -134,6 +135,10 @@ SAVED = {
     "note over lines": wide("time,note,temp,steam,feed", lambda k: f'{iso(k)},"a,\nb"'),
     "blank when unchanged": sparse(),
     "long": long(),
+    "long, tags listed above": "Tags,temp,steam,feed\nSite,North,Line B\n" + long(),
+    "loop modes": wide(
+        "time,steam status,temp,steam,feed", lambda k: f"{iso(k)},{'Auto' if k > 9 else 'Manual'}"
+    ),
     "long, odd headings": long("A;B;C", "{time};{tag};{value}"),
     "long, by tag": long(log=BY_TAG),
     "long, by tag, elapsed": long(log=BY_TAG, time=lambda k: 2 * k),

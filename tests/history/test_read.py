@@ -69,7 +69,7 @@ def test_quality(tmp_path, good, bad):
 
 def test_stated_quality(tmp_path):
     text = wide("time,temp Q,temp,steam,feed", lambda k: f"{iso(k)},{7 if k < 20 else 3}")
-    assert_rows(read(tmp_path, text, history="good_quality = [7]"), range(20))
+    assert_rows(read(tmp_path, text, history="good_quality = 7"), range(20))
 
 
 def test_a_bad_value_logged_on_change_lasts_until_the_next(tmp_path):
@@ -108,6 +108,18 @@ def test_separate_runs_stay_apart(tmp_path):
     )
     assert_rows(read(tmp_path, first, second), starts=(0, 45))
     assert_rows(read(tmp_path, first + second), starts=(0, 45))
+    offbeat = wide(time=lambda k: 2 * k - 89.99, rows=range(45, 90))
+    assert_rows(read(tmp_path, first, offbeat), starts=(0, 45))
+
+
+def test_a_count_of_rows_shows_a_gap(tmp_path):
+    assert_rows(read(tmp_path, wide("Sample,temp,steam,feed", str, rows=HOLED)), HOLED, (0, 30))
+
+
+@pytest.mark.parametrize("late", [0, 0.2, 0.5])
+def test_a_bad_entry_beside_a_good_one_costs_no_row(tmp_path, late):
+    log = sorted([*entries(), (20 + late, "temp", "Bad")], key=lambda entry: entry[0])
+    assert_rows(read(tmp_path, long(log=log)))
 
 
 def test_parts_in_two_files_count_once(tmp_path):
@@ -162,6 +174,10 @@ REFUSED = {
     'date_order = "dmy" or date_order = "mdy"': ONE_DAY,
     'time_unit = "min" or time_unit = "s"': wide(time=lambda k: k / 30),
     'decimal = "." or decimal = ","': wide(number=lambda value: f'"{value:,.0f}"'),
+    'good_quality = "1" or good_quality = "0"': long(
+        "Tag,Time,Value,Quality", "{tag},{time},{value},0"
+    ).replace(",0\n", ",1\n", 150),
+    "the nearest is 'temp ..'": wide("time,temp,,steam,feed\n,SP,PV,,", lambda k: f"{iso(k)},60"),
     "a row every 10 s, too few for period = 2": wide(time=lambda k: 10 * k),
     "more cells than headings": wide(number=comma),
     "no readable time, like 'tick 0'": wide(time="tick {}".format),
@@ -206,9 +222,13 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
 def test_blocks_join_up(tmp_path, monkeypatch):
     monkeypatch.setattr(table, "HEAD", 600)
     monkeypatch.setattr(table, "_BLOCK", 200)
-    history = read(tmp_path, with_cell(wide(), 70, 1, "Bad"), kind="static")
-    assert_rows(history, [*range(70), *range(71, 90)], (0, 70))
-    assert list(history.left_out[0].places()) == ["0.csv line 72"]
+    text = with_cell(with_cell(with_cell(wide(), 3, 1, "Bad"), 70, 1, "Bad"), 80, 1, "") + "\n\n"
+    history = read(tmp_path, text, kind="static")
+    assert_rows(history, [k for k in range(90) if k not in (3, 70, 80)], (0, 3, 69, 78))
+    assert {group.reason: group.first_places() for group in history.left_out} == {
+        "'temp' has no value": "0.csv line 82",
+        "'temp' is not a number": "0.csv line 5; 0.csv line 72",
+    }
     assert_rows(read(tmp_path, long(log=entries(on_change=True))))
 
 
