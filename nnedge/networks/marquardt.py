@@ -14,6 +14,7 @@ from nnedge.records import Array
 ITERATIONS = 200
 RESOLUTION = 1e-13  # the mean squared error of single precision
 WARM_UPS = 3, 60  # steps before the evidence may speak, in a first and in a second attempt
+TABLE_ROWS = 32  # so few rows with no trend, such as XOR's, are a table to learn rather than noise
 REVISION = 3  # steps between revisions of the penalty
 # Hidden units choose their own directions, so they fit more noise than their linearisation counts.
 FREEDOM = 1.5
@@ -29,13 +30,15 @@ def train(
         return _descend(core, x, y, goal, iterations or ITERATIONS, _Prior(penalty, y.shape[1]))
     start, early = core.get_weights(), _Evidence(core.shape, y, WARM_UPS[0])
     first = _descend(core, x, y, goal, iterations or ITERATIONS, early)
-    if iterations or len(core.shape.sizes) == 2 or first.error <= max(goal, 1e-4 * float(y.var(axis=0).mean())):
+    variance = float(y.var(axis=0).mean())
+    if iterations or len(core.shape.sizes) == 2 or first.error <= max(goal, 1e-4 * variance):
         return first
     # Evidence that speaks early takes a fine pattern for noise, and evidence that speaks late may keep noise.
     weights, late = core.get_weights(), _Evidence(core.shape, y, WARM_UPS[1])
     core.set_weights(start)
     second = _descend(core, x, y, goal, ITERATIONS, late)
-    if late.expected_error(second) < 0.8 * early.expected_error(first):
+    table = len(x) <= TABLE_ROWS and first.error > variance / 2
+    if table or late.expected_error(second) < 0.8 * early.expected_error(first):
         return second
     core.set_weights(weights)
     return first

@@ -14,6 +14,7 @@ REQUIREMENTS = {
     "ai_edge_litert": "ai-edge-litert",
     "casadi": "do-mpc",
     "do_mpc": "do-mpc",
+    "flatbuffers": "ai-edge-litert",
     "minisom": "minisom",
     "onnx": "onnx",
     "onnxruntime": "onnxruntime",
