@@ -18,7 +18,9 @@ State = dict[str, Any]
 
 def pack(state: State) -> bytes:
     file = io.BytesIO()
-    np.savez(file, allow_pickle=False, **dict(_leaves({"version": VERSION, "state": state})))
+    leaves = dict(_leaves(state, "state/"))
+    # No checksum covers a zip's list of members, so they are counted.
+    np.savez(file, **dict(_leaves({"version": VERSION, "leaves": len(leaves)})), **leaves)
     return file.getvalue()
 
 
@@ -40,6 +42,8 @@ def unpack(data: bytes, source: str) -> State:
                     node = node.setdefault(branch, {})
                 node[name] = leaf if leaf.ndim else leaf.item()
         version, state = int(tree["version"]), dict(tree["state"])
+        if version == VERSION and tree["leaves"] != len(members.infolist()) - 2:
+            raise ValueError("parts are missing")
     except Exception as error:  # zipfile and NumPy raise many kinds on damaged bytes
         raise InputError(f"{source} is damaged, or is not an nnedge model ({error})") from None
     if version != VERSION:

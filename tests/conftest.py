@@ -1,9 +1,13 @@
 import os
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+from tests.running import rebar_site
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=50, phases=(Phase.explicit, Phase.generate)
+)
 settings.load_profile("seeded")
 
 
@@ -14,3 +18,9 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"CI allows no skip: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def site(tmp_path):
+    with rebar_site(tmp_path) as site:
+        yield site

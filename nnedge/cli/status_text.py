@@ -39,7 +39,7 @@ def described(status: dict[str, Any], events: int = 0) -> Group:
         notes[name] = f"setpoint {tag['setpoint']:g}"
         if errors and errors["now"][name] is not None:
             notes[name] += (
-                f"; prediction error {errors['now'][name]:.2g}, as trained {errors['as_trained'][name]:.2g}"
+                f"; prediction error {errors['now'][name]:.3g}, as trained {errors['as_trained'][name]:.3g}"
             )
     tags = status["controlled"] | status["manipulated"] | status["disturbances"]
     rows = [(name, number(tag["value"]), tag["unit"], notes.get(name, "")) for name, tag in tags.items()]

@@ -57,6 +57,8 @@ def parse_plant(text: str, source: str = "plant.toml") -> Plant:
         ) from None
     except ValidationError as error:
         raise InputError("\n".join(f"{source}: {problem}" for problem in explain(error))) from None
+    except ValueError:
+        raise InputError(f"{source}: a number has too many digits") from None
 
 
 def explain(error: ValidationError) -> list[str]:

@@ -85,23 +85,23 @@ def _apply(loop: Loop, change: Change, loaded: Loaded | None) -> None:
         if plant.controlled[name].setpoint_address:
             raise InputError(f"the setpoint of {name} comes from the PLC; change it there")
 
-    said = [f"move of {name} to {value:g}" for name, value in change.moves.items()]
+    said = [f"the move of {name} to {value:g}" for name, value in change.moves.items()]
     supervisor.request, supervisor.manual_moves, supervisor.setpoints = request, moves, setpoints
     if change.mode:
-        said.append(f"mode to {request}")
+        said.append(f"the mode to {request}")
     for name, value in change.setpoints.items():
         writer.set(f"setpoint {name}", {"value": value, "configured": plant.controlled[name].setpoint})
-        said.append(f"setpoint of {name} to {value:g}")
+        said.append(f"the setpoint of {name} to {value:g}")
     if change.learning is not None:
         loop.learner.enabled = change.learning
         writer.set("learning", {"value": change.learning, "configured": plant.control.learning})
-        said.append(f"learning to {'on' if change.learning else 'off'}")
+        said.append(f"learning {'on' if change.learning else 'off'}")
     if loaded and loaded.model:
         loop.swap(loaded)
         writer.set("model", loaded.model.id)
-        said.append(f"model to {loaded.model.id}{', as trained' if change.as_trained else ''}")
+        said.append(f"the model to {loaded.model.id}{', as trained' if change.as_trained else ''}")
     if said:
-        supervisor.alarms.tell(Event("operator", f"An operator set the {', the '.join(said)}"))
+        supervisor.alarms.tell(Event("operator", f"An operator set {', '.join(said)}"))
     if change.reset and supervisor.trip:
         supervisor.reset()
         supervisor.alarms.tell(_RESET)

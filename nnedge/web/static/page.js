@@ -97,7 +97,8 @@ function showModel() {
   $("#learning").checked = status.learning;
   $("#models").hidden = !status.models.length;
   fill("#models select", status.models.toReversed(), ({ id, time }) => [true, false].map((as_trained) =>
-    element("option", `Model ${id}, ${as_trained ? `as trained ${day(time)}` : "with its learning"}`, {
+    element("option", `Model ${id} ${as_trained ? "as trained" : "as it learnt"}`, {
+      title: `Trained on ${day(time)}`,
       value: JSON.stringify({ model: id, as_trained }),
     })));
 }

@@ -1,0 +1,206 @@
+from math import nan
+
+import numpy as np
+import pytest
+
+from nnedge.records import Path
+from tests.control.bench import Bench
+
+READBACK = {"readback": "x"}
+
+
+def noisy(bench, sigma=0.2):
+    random, process = np.random.default_rng(0), bench.process
+    bench.process = lambda u, d: process(u, d) + random.normal(0, sigma)
+
+
+@pytest.mark.parametrize("kind", ["static", "dynamic"])
+@pytest.mark.parametrize("sensor", ["exact", "coarse", "noisy", "slow"])
+def test_no_guard_acts_on_a_healthy_plant(kind, sensor):
+    bench, random, y = Bench(kind=kind, u=READBACK), np.random.default_rng(1), None
+    if sensor != "exact":
+        noisy(bench)
+    for step in range(1200):
+        if step < 400 or step > 800:
+            bench.d = random.uniform(5, 25)
+        if step == 200:
+            bench.process = lambda u, d, fresh=bench.process: fresh(0.85 * u, d) + 12
+        y = {"coarse": round(bench.y / 2) * 2, "slow": y if step % 2 else bench.y}.get(sensor)
+        bench.scan(y=y)
+    assert not bench.kinds
+
+
+def test_an_unreachable_setpoint_is_no_trip():
+    bench = Bench(y={"setpoint": 390}, u={"max_step": 1})
+    bench.run(200)
+    assert bench.writes[-1] == 90 and bench.mode == "auto"
+
+
+def test_a_spike_is_held_and_a_lasting_jump_believed():
+    bench = Bench(kind="dynamic")
+    bench.run(5)
+    bench.scan(y=200)
+    bench.run(3)
+    assert set(bench.writes) == {50} and "bad-reading" in bench.kinds
+    bench.run(2, y=200)
+    assert [situation.controlled[0] for situation in bench.law.situations[-2:]] == [110, 200]
+
+
+def test_large_changes_are_no_spikes_where_they_are_usual():
+    bench = Bench(kind="dynamic")
+    for y in (110, 130, 200, 60):
+        bench.scan(y=y)
+    static = Bench()
+    for y in (110, 110, 300):
+        static.scan(y=y)
+    assert not bench.kinds and not static.kinds
+
+
+def test_a_frozen_sensor_is_not_learnt_from_and_clears_itself():
+    bench = Bench()
+    noisy(bench)
+    bench.run(40)
+    bench.scan(y=110.3)
+    learnt = len(bench.law.samples)
+    for step in range(25):
+        bench.d = 10.0 + step % 3
+        bench.scan(y=110.3)
+        assert ("bad-reading" in bench.kinds) == (step >= 9)
+    assert bench.mode == "fault" and len(bench.law.samples) == learnt
+    bench.run(3)
+    assert bench.mode == "auto" and len(bench.law.samples) > learnt
+
+
+@pytest.mark.parametrize(("rests_at", "loads"), [(110.0, [10.0]), (400.0, [10.0, 14.0])])
+def test_a_process_at_rest_or_a_sensor_at_its_end_is_not_frozen(rests_at, loads):
+    bench = Bench(guards={"response": False})
+    noisy(bench)
+    bench.run(40)
+    bench.law.offset = 0.0
+    bench.law.observe = bench.law.samples.append
+    for step in range(40):
+        bench.d = loads[step % len(loads)]
+        bench.scan(y=rests_at)
+    assert not bench.kinds and len(bench.law.samples) > 65
+
+
+def test_a_steady_ramp_that_ends_is_not_frozen():
+    bench = Bench(guards={"response": False})
+    for step in range(60):
+        bench.scan(y=80 + min(step, 30), d=step % 5)
+    assert not bench.kinds
+
+
+def test_a_stopped_plc_program_stops_the_heartbeat_then_goes_safe():
+    bench = Bench()
+    for count in range(3):
+        bench.scan(alive=count)
+    assert bench.run(2, alive=2).heartbeat
+    orders = bench.scan(alive=2)
+    assert not orders.heartbeat and orders.moves is None and bench.mode == "auto"
+    bench.run(9, alive=nan)
+    assert bench.mode == "fault" and bench.writes[-1] == 20
+    assert bench.scan(alive=3).heartbeat and bench.mode == "auto"
+
+
+@pytest.mark.parametrize("u", [READBACK, {}, {"max_step": 1}])
+def test_a_stuck_actuator_trips(u):
+    bench = Bench(u=u)
+    bench.run(3)
+    bench.valve, bench.d = lambda command: 50.0, 40.0
+    bench.run(10)
+    assert bench.mode == "auto"
+    bench.run(3)
+    assert "does not follow" in bench.supervisor.trip and bench.writes[-1] == 20
+
+
+def test_an_actuator_gets_its_time_to_start():
+    bench = Bench(u=READBACK, guards={"actuator_time": 30})
+    bench.valve = lambda command: 70.0
+    bench.run(29)
+    assert bench.mode == "auto"
+    bench.run(4)
+    assert bench.mode == "fault"
+
+
+def test_a_slow_actuator_is_healthy_and_its_readback_is_what_is_learnt():
+    bench = Bench(u=READBACK)
+    for step in range(120):
+        position = min(50.0, 12 + 0.4 * step)
+        bench.valve = lambda command, position=position: position
+        bench.y = 2 * position + 10
+        bench.scan()
+    assert bench.mode == "auto" and bench.law.samples[3].manipulated[0] == pytest.approx(13.6)
+
+
+def test_a_small_steady_miss_of_the_actuator_is_trimmed_out():
+    bench = Bench(u=READBACK)
+    bench.valve = lambda command: command - 2
+    bench.run(100)
+    assert bench.y == pytest.approx(110, abs=0.01) and bench.register == pytest.approx(52, abs=0.01)
+
+
+def test_a_readback_may_overtravel_but_not_fail():
+    bench = Bench(u=READBACK)
+    bench.scan(u=9)
+    assert not bench.kinds and bench.law.situations[0].applied[0] == 10
+    bench.scan(u=5, d=20)
+    assert bench.writes == [50, 50] and "bad-reading" in bench.kinds and not bench.law.samples
+
+
+def test_nothing_is_written_from_an_unknown_position():
+    bench = Bench(u={"safe": "hold"})
+    bench.run(12, u=nan)
+    assert not bench.writes and bench.mode == "fault"
+
+
+def test_the_deadband_spares_writes_but_loses_no_small_moves():
+    bench = Bench(u={"deadband": 1})
+    bench.scan()
+    bench.law.decide = lambda situation, decide=bench.law.decide: type(decide(situation))(situation.applied + 0.3)
+    orders = bench.run(3)
+    assert bench.writes == [50] and orders.ack
+    bench.run(200)
+    assert bench.writes[1] == pytest.approx(51.2) and bench.writes[-1] == 90 and len(bench.writes) < 40
+
+
+@pytest.mark.parametrize("kind", ["static", "dynamic"])
+@pytest.mark.parametrize(
+    ("process", "verdict"),
+    [(lambda u, d: 100.0, "does not respond"), (lambda u, d: 200 - 2 * u, "the wrong way")],
+)
+def test_a_process_that_does_not_follow_trips(kind, process, verdict):
+    bench = Bench(kind=kind)
+    bench.run(3)
+    bench.process = process
+    noisy(bench, 0.05)
+    bench.run(10)
+    assert bench.mode == "auto" and bench.supervisor.response.doubtful
+    bench.run(25)
+    assert verdict in bench.supervisor.trip and bench.supervisor.misled and bench.writes[-1] == 20
+
+
+@pytest.mark.parametrize("integrating", [False, True])
+def test_a_slow_process_gets_its_time_to_respond(integrating):
+    path = Path("u", "y", 0.02 if integrating else 2.0, 20.0, 30.0, integrating)
+    bench = Bench(kind="dynamic", paths=[path])
+    bench.run(3)
+    bench.process = lambda u, d: 100.0
+    bench.run(100)
+    assert bench.mode == "auto"
+    bench.run(20)
+    assert bench.mode == "fault"
+
+
+def test_a_growing_load_is_no_trip_while_the_actuator_keeps_up():
+    bench, load = Bench(kind="dynamic"), iter(range(1000))
+    bench.process = lambda u, d: 2 * u + d + 2 * next(load)
+    bench.run(35)
+    assert bench.mode == "auto"
+
+
+def test_the_response_guard_can_be_switched_off():
+    bench = Bench(guards={"response": False})
+    bench.process = lambda u, d: 100.0
+    bench.run(60)
+    assert bench.mode == "auto"

@@ -1,0 +1,91 @@
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from nnedge.config import Plant
+from nnedge.control.build import build_engine
+from nnedge.errors import Failure, InputError
+from nnedge.records import Event
+from nnedge.sim.lines import Rebar
+from nnedge.store import Journal, Models, Store, journal
+
+
+@pytest.fixture
+def store(tmp_path):
+    with Store(tmp_path / "plant.state") as store:
+        yield store
+
+
+def train(store, plant=Rebar.plant):
+    engine = build_engine(plant)
+    return Models(store, plant).add(engine, engine.fit(Rebar().history(100), lambda done: None), "history.csv")
+
+
+def append(log, numbers):
+    steps, samples = np.zeros(len(numbers), log.step_type), np.zeros(len(numbers), log.sample_type)
+    steps["number"] = samples["number"] = steps["time"] = numbers
+    log.append(steps.tobytes(), samples.tobytes())
+
+
+def test_training_again_keeps_the_earlier_model_and_the_samples(store):
+    models, log = Models(store, Rebar.plant), Journal(store, Rebar.plant)
+    with pytest.raises(InputError, match="nnedge train"):
+        models.load()
+    train(store)
+    append(log, [1, 2, 3, 7, 8])
+    train(store)
+    assert [model.id for model in models.all()] == [1, 2] and models.load().model.id == 2
+    assert models.load(1).engine.ready and log.recording().starts == (0, 3)
+    with pytest.raises(InputError, match="no model 3"):
+        models.load(3)
+
+
+def test_other_tags_are_refused_with_the_difference_and_see_no_samples(store):
+    train(store)
+    append(Journal(store, Rebar.plant), [1, 2])
+    tables = Rebar.plant.model_dump()
+    tables["disturbances"]["Tx"] = tables["disturbances"].pop("Tf")
+    plant = Plant.model_validate(tables)
+    with pytest.raises(InputError, match=r"disturbances was .*'Tf'\] and is now .*'Tx'\]"):
+        Models(store, plant).load()
+    assert not len(Journal(store, plant).recording())
+
+
+def test_the_oldest_rows_and_events_give_way_at_the_cap(store, monkeypatch):
+    monkeypatch.setattr(journal, "MAX_BYTES", 500_000)
+    monkeypatch.setattr(journal, "MAX_EVENTS", 10)
+    log = Journal(store, Rebar.plant)
+    with store.transaction():
+        for first in range(0, 30_000, 100):
+            append(log, range(first, first + 100))
+            log.add_events([(first, Event("kind", "message"))])
+    assert store.bytes_used() <= 500_000 and len(log.events(100)) == 10
+    numbers = log.steps()["number"]
+    assert numbers[-1] == log.last_number() == 29_999 and len(numbers) > 3000 and (np.diff(numbers) == 1).all()
+    assert log.samples(29_000, 150)["number"].tolist() == list(range(29_850, 30_000))
+    assert log.steps(29_850)["number"][0] == 29_800
+
+
+@pytest.mark.parametrize("keep", [0, 100, 4096, 20_000])
+def test_a_damaged_database_is_reported_and_left_alone(tmp_path, keep):
+    with Store(tmp_path) as store:
+        train(store)
+    data = store.path.read_bytes()
+    damaged = data[:keep] + b"\xa5" * (len(data) - keep)
+    store.path.write_bytes(damaged)
+    for use in (lambda store: Models(store, Rebar.plant).load(), train):
+        with pytest.raises(Failure, match="damaged"), Store(tmp_path) as store:
+            use(store)
+        assert store.path.read_bytes() == damaged
+
+
+@pytest.mark.parametrize(
+    ("sql", "words"), [("PRAGMA user_version = 2", "upgrade"), ("CREATE TABLE other (a)", "not an nnedge")]
+)
+def test_a_later_format_or_a_strangers_database_is_refused(tmp_path, sql, words):
+    with closing(sqlite3.connect(tmp_path / "nnedge.db")) as db:
+        db.execute(sql)
+    with pytest.raises(Failure, match=words):
+        Store(tmp_path)

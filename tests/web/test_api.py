@@ -1,0 +1,111 @@
+import json
+import os
+import signal
+import socket
+import stat
+from http.client import HTTPConnection
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import numpy as np
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from nnedge.sim.lines import Rebar
+from nnedge.store import Journal, Store
+from nnedge.web.trend import BUCKETS, thinned
+from tests.running import PATIENCE, eventually, rebar_site
+
+CHANGE = json.dumps({"setpoints": {"Ts": 600}})
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    with rebar_site(tmp_path_factory.mktemp("site")) as site, socket.create_server(("127.0.0.1", 0)) as busy:
+        site.train()
+        with site.running(port=busy.getsockname()[1]) as site.process, site.producing() as site.parts:
+            yield site
+
+
+def request(site, path, body=None, **headers):
+    connection = HTTPConnection(urlsplit(site.url).netloc, timeout=PATIENCE)
+    connection.request("GET" if body is None else "POST", path, body, headers)
+    response = connection.getresponse()
+    return response.status, response.read().decode()
+
+
+def bearer(site):
+    return f"Bearer {(site.state / 'token').read_text().strip()}"
+
+
+def test_a_busy_port_gives_way_to_a_free_one_on_loopback(site):
+    eventually(lambda: "cannot be used" in site.log)
+    assert site.url.startswith("http://127.0.0.1:") and site.status()["in_control"]
+
+
+def test_the_token_is_its_owners_alone(site):
+    assert stat.S_IMODE((site.state / "token").stat().st_mode) == 0o600
+    assert bearer(site).split()[1] not in site.log + request(site, "/api/status")[1]
+
+
+@pytest.mark.parametrize(
+    ("headers", "body", "code"),
+    [
+        ({"Authorization": ""}, CHANGE, 401),
+        ({"Authorization": "Bearer é"}, CHANGE, 401),
+        ({"Origin": "http://other.example"}, CHANGE, 403),
+        ({"Origin": "null"}, CHANGE, 403),
+        ({"Host": "other.example"}, CHANGE, 403),
+        ({"Host": "["}, CHANGE, 403),
+        ({}, CHANGE + " " * 20_000, 413),
+        ({}, "[" * 5000, 400),
+        ({}, "[]", 400),
+        ({}, b"\xff", 400),
+        ({}, '{"setpoints": {"Ts": NaN}}', 400),
+        ({}, '{"setpoints": {"Ts": true}}', 400),
+        ({}, '{"setpoints": {"Ts": 600}, "mode": "fault"}', 400),
+        ({}, '{"setpoint": {"Ts": 600}}', 400),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_refused_write_changes_nothing(site, headers, body, code):
+    status, answer = request(site, "/api/set", body, **{"Authorization": bearer(site)} | headers)
+    assert status == code and json.loads(answer)["error"]
+    assert site.status()["controlled"]["Ts"]["setpoint"] == 620
+
+
+def test_metrics_need_no_token(site):
+    eventually(lambda: site.status()["steps"])
+    families = list(text_string_to_metric_families(request(site, "/metrics")[1]))
+    values = {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+    assert all(family.name.startswith("nnedge_") for family in families)
+    assert values["nnedge_mode", "auto"] == 1 and values["nnedge_value", "Ts"] == pytest.approx(620, abs=1)
+
+
+def test_the_trend_joins_saved_and_unsaved_steps(site):
+    steps = eventually(lambda: site.status()["prediction_error"] and site.status()["steps"])
+    trend = json.loads(request(site, "/api/trend?seconds=3600")[1])
+    assert len(trend["time"]) >= min(steps, BUCKETS) and trend["time"] == sorted(trend["time"])
+    assert request(site, "/api/trend?seconds=1e99")[0] == 400
+
+
+def test_thinning_keeps_spikes_and_gaps(tmp_path):
+    with Store(tmp_path) as store:
+        rows = np.zeros(100_000, Journal(store, Rebar.plant).step_type)
+    rows["time"] = np.arange(len(rows)) + 1e6 * (np.arange(len(rows)) >= 143 * 400)
+    rows["controlled"][[777, 778, 99_999], 0] = 5, np.nan, -3
+    values = thinned(Rebar.plant, [rows[:500], rows[500:]])["controlled"]["Ts"]
+    assert len(values) <= 2 * BUCKETS + 1 and [v for v in values if v != 0] == [5, None, -3]
+
+
+def test_a_stalled_client_or_a_dead_server_never_disturbs_control(site):
+    address, instance = urlsplit(site.url), site.status()["instance"]
+    children = " ".join(path.read_text() for path in Path(f"/proc/{site.process.pid}/task").glob("*/children"))
+    [server] = [pid for pid in children.split() if "spawn_main" in Path(f"/proc/{pid}/cmdline").read_text()]
+    first = len(site.parts)
+    with socket.create_connection((address.hostname, address.port)) as stalled:
+        stalled.sendall(b"GET /plotly.js HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert site.status()
+        os.kill(int(server), signal.SIGKILL)
+    eventually(lambda: (site.status() or {"instance": instance})["instance"] != instance)
+    assert all(part.ours for part in site.parts[first:]) and "The page is down" in site.log
