@@ -134,10 +134,10 @@ def _network_for(
         vectors[3] = vectors[1] / 2 + vectors[2] / 2 if start is None else start
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"linear, low, high and start need a number for each row of quadratic ({error})"
+            f"linear, low, high and start must match the rows of quadratic ({error})"
         ) from None
-    if matrix.shape != (len(matrix),) * 2 or len(matrix) > MAX_UNITS:
-        raise InputError(f"quadratic must be square, of side at most {MAX_UNITS}, not {matrix.shape}")
+    if matrix.shape != (len(matrix),) * 2 or not 1 <= len(matrix) <= MAX_UNITS:
+        raise InputError(f"quadratic must be square, of side 1 to {MAX_UNITS}, not {matrix.shape}")
     if not np.isfinite(vectors).all():
         raise InputError("linear, low, high and start must be finite")
     if (vectors[1] > vectors[2]).any():

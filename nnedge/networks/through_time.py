@@ -12,7 +12,7 @@ from nnedge.networks.shape import Shape
 from nnedge.records import Array
 
 MARQUARDT_WEIGHTS = 400  # each row costs the square of this, so larger networks backpropagate
-STARTS, STAGES, ITERATIONS = 3, 4, 14  # the best start goes on through the stages; each has these iterations
+STARTS, STAGES, ITERATIONS = 3, 4, 14  # the best start goes on through the stages
 PENALTY = 20.0  # on the squared weights, per unit of the mean squared error so far
 WINDOW = 48  # rows that an error is propagated back through
 WINDOWS = 12_000  # the effort of a fit by backpropagation
