@@ -35,40 +35,44 @@ class _Lock:
 
 class FloatCore:
     def __init__(self, shape: Shape) -> None:
+        columns = shape.sizes[0] + shape.sizes[-1]
+        self._adopt(Struct("nn_mlp", kernels=chosen_width()), np.array([[0.0] * columns, [1.0] * columns]))
+        self.lay_out(shape)
+
+    def lay_out(self, shape: Shape) -> None:
+        """Take a shape with the same inputs and outputs, and zero weights."""
         self.shape = shape
         layers = [
             {"units": units, "activation": a.code, "slope": a.slope, "centre": a.centre}
             for units, a in zip(shape.sizes[1:], shape.activations, strict=True)
         ]
         self._layers = new("nn_mlp_layer[]", layers)
-        self._struct = Struct(
-            "nn_mlp", inputs=shape.sizes[0], depth=len(layers), linear_path=shape.linear_path
+        self._struct.set(
+            layers=self._layers, depth=len(layers), inputs=shape.sizes[0], linear_path=shape.linear_path
         )
-        self._struct.set(layers=self._layers, kernels=chosen_width())
-        lib.nn_mlp_plan(self._struct.c)
-        columns = shape.sizes[0] + shape.sizes[-1]
-        self._attach(
-            aligned(2 * self._struct.c.padded_count, np.float32), np.array([[0.0] * columns, [1.0] * columns])
-        )
+        lib.nn_mlp_plan(self.c)
+        self._allocate()
 
-    def _attach(self, memory: Singles, scaling: Array) -> None:
-        self.c = self._struct.c
+    def _adopt(self, struct: Struct, scaling: Array) -> None:
+        self._struct, self.c, self._scaling = struct, struct.c, scaling
         self.address, self.lock = address(self.c), _Lock(self.c)
-        self._memory, self._scaling = memory, scaling
-        self.velocity = memory[self.c.padded_count :]
-        self._struct.set(weights=memory, velocity=self.velocity, offset=scaling[0], scale=scaling[1])
+        struct.set(offset=scaling[0], scale=scaling[1])
+
+    def _allocate(self) -> None:
+        self._memory = aligned(2 * self.c.padded_count, np.float32)
+        self.velocity = self._memory[self.c.padded_count :]
+        self._struct.set(weights=self._memory, velocity=self.velocity)
         self.work = pointer(self.new_work())
 
     def new_work(self) -> Singles:
         return aligned(self.c.work_count, np.float32)
 
     def copy(self) -> Self:
-        twin = copy.copy(self)
-        twin._struct = Struct("nn_mlp")
-        twin._struct.c[0] = self.c[0]
-        memory = aligned(len(self._memory), np.float32)
-        memory[:] = self._memory
-        twin._attach(memory, self._scaling.copy())
+        twin, struct = copy.copy(self), Struct("nn_mlp")
+        struct.c[0] = self.c[0]
+        twin._adopt(struct, self._scaling.copy())
+        twin._allocate()
+        twin._memory[:] = self._memory
         return twin
 
     def set_scaling(self, inputs: Scaling, outputs: Scaling) -> None:

@@ -36,9 +36,11 @@ class Layered(Feedforward[FloatCore]):
     @weights.setter
     def weights(self, flat: ArrayLike) -> None:
         flat = np.array(flat, np.float64)
-        if flat.shape != (self.shape.weight_count,) or not np.abs(flat).max() < LARGEST:
-            raise InputError(f"{self.shape} takes {self.shape.weight_count} finite weights in a flat array")
         with self._lock:
+            if flat.shape != (self.shape.weight_count,) or not np.abs(flat).max() < LARGEST:
+                raise InputError(
+                    f"{self.shape} takes {self.shape.weight_count} finite weights in a flat array"
+                )
             self._core.set_weights(flat)
 
     def scale_to(self, x: ArrayLike, y: ArrayLike) -> Self:
@@ -62,9 +64,9 @@ class Layered(Feedforward[FloatCore]):
         rows = as_rows(x, self.inputs, "x").astype(np.float64, copy=False)
         shape = (*rows.shape[:-1], self.outputs)
         y, inputs = np.empty(shape), np.empty((*shape, self.inputs))
-        weights = np.empty((*shape, self.shape.weight_count if by_weights else 0))
-        arrays = pointer(rows), pointer(y), pointer(inputs), pointer(weights if by_weights else None)
         with self._lock:
+            weights = np.empty((*shape, self.shape.weight_count if by_weights else 0))
+            arrays = pointer(rows), pointer(y), pointer(inputs), pointer(weights if by_weights else None)
             if not lib.nn_mlp_jacobians(self._core.c, *arrays, rows.size // self.inputs, self._core.work):
                 _refuse(rows)
         return y, inputs, weights
