@@ -1,10 +1,11 @@
 /* The dynamic process model: one time-delay network per controlled tag.
  *
- *   each input -> dead time -> valve curve -> lead and lag --+--> drive -> second-order core -> sensor curve
- *                                                            +-> network -+------+--------+
+ *   each input -> dead time -> valve curve -> lead and lag -+-> drive -> second-order core -> sensor curve
+ *                                                           |     ^         ^      |
+ *                                                           +-> hidden units <-----+
  *
- * The network sees the lagged inputs and the core's own state. It adds to the drive and changes the core's
- * two rates. Its units are bounded and the rates stay in the stable region, so a free run cannot escape.
+ * The units see the lagged inputs and the core's own state. They add to the drive and change the core's two
+ * rates. They are bounded and the rates stay where the core is stable, so a free run does not escape.
  * With no curves and no units, what is left is the linear path.
  */
 #ifndef NN_PROCESS_H
@@ -14,25 +15,28 @@
 
 #define NN_MAX_OUTPUTS 32
 #define NN_MAX_PATHS 32
-#define NN_MAX_UNITS 64
+#define NN_MAX_UNITS 32
 #define NN_MAX_KNOTS 32
-#define NN_NOISE_LAGS 7
 
-/* The first states of a response. One lag per path follows them. */
+/* The first states of a response. One lag per path follows them, then an Elman network's contexts. */
 enum nn_response_state { NN_LEVEL, NN_SLOPE, NN_LOAD, NN_CORE_STATES };
 
+/* The numbers are stored in model files. A radial unit's weights are its centre, and its bias is the log of
+ * its sharpness. An Elman unit is a tanh unit whose running mean, its context, is one more feature. */
+enum nn_unit_kind { NN_TANH_UNITS = 0, NN_RADIAL_UNITS = 1, NN_ELMAN_UNITS = 2 };
+
 /* How one controlled tag answers its inputs. `weights` holds, in this order:
- *   bias, stiffness and damping of the core (the last two as logits);
- *   per path its dead time in rows; then likewise each lag's rate, each gain and each lead;
+ *   the core's bias, stiffness and damping (the last two as logits);
+ *   each path's dead time in rows; then likewise each lag's rate, each gain and each lead;
  *   per move `valve_knots` slopes; `sensor_knots` slopes;
  *   per unit a weight for each feature, a bias, and its shares of the drive, stiffness and damping.
- * The features are the level, the slope, each path's lag, and how far each move is ahead of its lag.
+ * The features: level, slope, the first `watched` lags, how far each move is ahead of its lag, contexts.
  */
 typedef struct {
-    int paths, moves; /* the first `moves` paths are those of the manipulated tags */
-    int valve_knots, sensor_knots, units;
+    int paths, moves, watched; /* the first `moves` paths are those of the manipulated tags */
+    int valve_knots, sensor_knots, units, kind;
     int integrating;
-    double slope_scale; /* brings the slope to the size of the other features */
+    double pace; /* rows that a change takes: it scales the slope, and is a context's memory */
     double centre, scale;
     const int32_t *columns; /* per path: its input, and that input's centre and scale */
     const double *centres, *scales;
@@ -57,17 +61,14 @@ void nn_process_step(const nn_process *model, double *state, const double *row, 
 void nn_process_output(const nn_process *model, const double *state, double *y, int directions,
                        const double *d_state, double *d_y);
 
-/* Run free over rows `first` to `first + rows` of table[time][inputs], whose first row stands for all before.
- * `state` is advanced in place. Unless NULL, trace[rows][states] gets each row's state, and jacobian gets
- * [rows][weights + states]: each y by the weights and the first state. That needs `work`, three such rows. */
+/* Fill `state` with the steady state at the inputs in `row`, and return the output there. If `output` is a
+ * number, the load is whatever makes it rest at that output. An integrator needs one. */
+double nn_response_rest(const nn_response *response, const double *row, double output, double *state);
+
+/* Run free over rows `first` to `rows` of table[time][inputs], whose row 0 stands for all before it.
+ * `state` is advanced in place. Unless NULL, jacobian[rows - first][weights + states] gets each y by the
+ * weights and the first state. That needs `work`: 4 such rows, and 2 more for each context. */
 void nn_response_run(const nn_response *response, double *state, const double *table, int inputs, int first,
-                     int rows, double *y, double *trace, double *jacobian, double *work);
-
-/* From each column of table[rows][width], take what its own past predicts: the sum of NN_NOISE_LAGS running
- * means, ever slower, times `shares`. `work` holds NN_NOISE_LAGS rows. */
-void nn_whiten(double *table, int rows, int width, const double *shares, double *work);
-
-/* Those running means of one signal: means[rows][NN_NOISE_LAGS], each from the rows before its own. */
-void nn_running_means(const double *signal, int rows, double *means);
+                     int rows, double *y, double *jacobian, double *work);
 
 #endif

@@ -1,181 +1,139 @@
 """Levenberg-Marquardt on a response's free-run error, with a first state fitted to each stretch."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nnedge.kernel import lib, pointer
-from nnedge.models.dynamic.response import LAGS, LEVEL, LOAD, SLOPE, Response
+from nnedge.models.dynamic.data import FLOOR, MEMORIES, Data, Fit, Mask, evaluate, usual_starts
+from nnedge.models.dynamic.response import LAGS, LOAD, SLOPE
 from nnedge.records import Array
 
-NOISE_LAGS = lib.NN_NOISE_LAGS
-FLOOR = 1e-14  # of the scaled mean square error: below it a fit is exact
-SLOWEST_RATE = 1e-6
-
-
-@dataclass(frozen=True)
-class Data:
-    """One controlled tag's rows, and which of them a fit may learn from."""
-
-    inputs: Array
-    output: Array
-    stretches: Sequence[slice]
-    used: NDArray[np.bool_]
-    whiten: bool = False  # allow for unmeasured loads, by fitting only what the past errors do not predict
-    load_spread: float = 1e-6  # how far the load may differ between stretches
+# A lag's rate stays below 1, where its lead would do nothing and could never grow.
+LIMITS = {"rate": np.log([1e-6, 0.9]), "core": (-30, 30), "valves": (-6, 6), "sensor": (-6, 6)}
+TOLERANCE = 2e-3  # a step that lowers the mean square by a smaller share is slow; two end the fit
 
 
 @dataclass(frozen=True)
 class Prior:
-    """What the weights are likely to be before the data is seen."""
+    """What the weights are likely to be before the data is seen, and which of them may change."""
 
     mean: Array
     precision: Array  # a matrix
+    free: Mask
     longest_delay: float
 
 
 @dataclass(frozen=True)
-class Fit:
-    response: Response
-    starts: Array  # (stretches, states)
-    error: Array  # scaled, per row: measured less modelled; zero outside the stretches
-    surprise: Array  # the error, whitened if the data asks for that
-    shares: Array  # of the noise model
-    curvature: Array | None = None  # of the log posterior by the weights
+class _Equations:
+    """The normal equations. Their unknowns are the `moved` weights, the noise shares and the first states."""
+
+    moved: NDArray[np.intp]
+    shared: Array  # the matrix without the first states; the right-hand side is its last column
+    own: Array  # per stretch, the first state's own block
+    coupling: Array  # per stretch, its rows of `shared`
+
+    def reduced(self, damping: float) -> tuple[Array, Array]:
+        """With each first state eliminated, so that work grows only in proportion to their number."""
+        solved = np.linalg.solve(self.own * (1 + damping * np.eye(self.own.shape[1])), self.coupling)
+        reduced = self.shared - np.tensordot(self.coupling[..., :-1], solved, ([0, 1], [0, 1]))
+        reduced[:, :-1] += np.diag((damping + 1e-12) * self.shared.diagonal() + 1e-9)
+        return reduced, solved
 
 
-def running_means(signal: Array, stretches: Sequence[slice]) -> Array:
-    """(rows, NOISE_LAGS): means of the rows before each, over ever longer times."""
-    means, signal = np.zeros((len(signal), NOISE_LAGS)), np.ascontiguousarray(signal)
-    for rows in stretches:
-        lib.nn_running_means(pointer(signal[rows]), rows.stop - rows.start, pointer(means[rows]))
-    return means
+class Posterior:
+    """How probable weights and first states are, given data worth `rows` independent rows.
 
-
-def first_states(response: Response, data: Data) -> Array:
-    return np.array(
-        [
-            response.near_rest(data.inputs[max(rows.start - 1, 0)], data.output[rows.start])
-            for rows in data.stretches
-        ]
-    )
-
-
-def evaluate(response: Response, starts: Array, data: Data) -> Fit:
-    error = np.zeros(len(data.output))
-    for start, rows in zip(starts, data.stretches, strict=True):
-        error[rows] = (data.output[rows] - response.run(start.copy(), data.inputs, rows)) / response.scale
-    error = np.clip(np.where(np.isnan(error), 1e3, error), -1e3, 1e3)
-    if not data.whiten:
-        return Fit(response, starts, error, error, np.zeros(NOISE_LAGS))
-    means = running_means(error, data.stretches)
-    seen = means[data.used]
-    gram = seen.T @ seen
-    shares = np.linalg.solve(
-        gram + (1e-10 * gram[0, 0] + FLOOR) * np.eye(NOISE_LAGS), seen.T @ error[data.used]
-    )
-    return Fit(response, starts, error, error - means @ shares, shares)
-
-
-def independent_rows(error: Array) -> float:
-    """How many independent errors these correlated ones are worth."""
-    size = len(error)
-    correlation = np.fft.irfft(np.abs(np.fft.rfft(error, 2 * size)) ** 2)[: size // 4 + 1]
-    correlation = correlation[1:] / (correlation[0] + FLOOR)
-    return float(size / (1 + 2 * correlation[np.logical_and.accumulate(correlation > 0)].sum()))
-
-
-def improve(
-    fit: Fit,
-    data: Data,
-    prior: Prior,
-    free: NDArray[np.bool_],
-    rounds: int,
-    rows: float,
-    tolerance: float = 1e-3,
-) -> Fit:
-    """Move the `free` weights and the first states towards their most probable values.
-
-    The size of the noise is unknown, so the cost is the log of the error, times `rows` independent rows.
+    The size of the noise is unknown, so the cost is the logarithm of the error. On clean data the prior fades.
     """
-    response = fit.response
-    low, high = np.full((2, len(free)), [[-np.inf], [np.inf]])
-    low[response.spans["delay"]], high[response.spans["delay"]] = 0, prior.longest_delay
-    low[response.spans["rate"]], high[response.spans["rate"]] = np.log(SLOWEST_RATE), 0
-    usual_starts = first_states(response, data)
-    firmness = np.ones(response.states)
-    firmness[[LEVEL, SLOPE, LOAD]] = 1, response.slope_scale**2, data.load_spread**-2
-    firmness[LAGS + response.moves :] = 4
 
-    def variance(fit: Fit) -> float:
-        return float(np.mean(fit.surprise[data.used] ** 2) + FLOOR)
+    def __init__(self, start: Fit, data: Data, prior: Prior, rows: float) -> None:
+        response = start.response
+        self._data, self._prior, self._rows = data, prior, rows
+        self._low, self._high = np.full((2, len(prior.free)), [[-np.inf], [np.inf]])
+        for name, (low, high) in {**LIMITS, "delay": (0, prior.longest_delay)}.items():
+            self._low[response.spans[name]], self._high[response.spans[name]] = low, high
+        self._usual = usual_starts(response, data)
+        self._firmness = np.ones(response.states)
+        self._firmness[[SLOPE, LOAD]] = response.pace**2, 1 if data.whiten or data.own_loads else 1e12
+        self._firmness[LAGS + response.moves :] = 4
+        self.fit = self._judged(response.weights, start.starts, start)
 
-    def cost(fit: Fit) -> float:
-        off = fit.response.weights - prior.mean
-        penalty = off @ prior.precision @ off + np.sum(firmness * (fit.starts - usual_starts) ** 2)
-        return float(rows * np.log(variance(fit)) + penalty)
+    def improve(self, rounds: int) -> Fit:
+        damping, slow = 1e-4, 0
+        for _ in range(rounds):
+            equations, fit = self._equations(), self.fit
+            for _ in range(8):
+                reduced, solved = equations.reduced(damping)
+                change = np.linalg.solve(reduced[:, :-1], reduced[:, -1])
+                weights = fit.response.weights.copy()
+                weights[equations.moved] += change[: len(equations.moved)]
+                trial = self._judged(weights, fit.starts + solved[..., -1] - solved[..., :-1] @ change, fit)
+                if trial.cost < fit.cost:
+                    break
+                damping *= 6
+            else:
+                break
+            self.fit, damping = trial, max(damping / 6, 1e-10)
+            slow = slow + 1 if fit.cost - trial.cost < TOLERANCE * self._rows else 0
+            if slow == 2:
+                break
+        return self.fit
 
-    fit = evaluate(response, fit.starts, data)
-    best, damping, slow = cost(fit), 1e-4, 0
-    for _ in range(rounds):
-        weights, size = fit.response.weights, len(free)
-        grams = _grams(fit, data) * (rows / data.used.sum() / variance(fit))
-        own = slice(size, size + response.states)
-        shared = np.r_[np.flatnonzero(free), own.stop + np.arange(NOISE_LAGS * data.whiten)]
+    def covariance(self) -> Array:
+        """Of the weights; zero for those that are fixed."""
+        equations = self._equations()
+        moved, covariance = equations.moved, np.zeros(self._prior.precision.shape)
+        covariance[np.ix_(moved, moved)] = np.linalg.inv(equations.reduced(0)[0][:, :-1])[: len(moved), : len(moved)]
+        return covariance
+
+    def _variance(self, fit: Fit) -> float:
+        return float(np.mean(fit.surprise[self._data.used] ** 2) + FLOOR)
+
+    def _judged(self, weights: Array, starts: Array, like: Fit) -> Fit:
+        weights = np.where(self._prior.free, np.clip(weights, self._low, self._high), weights)
+        fit = evaluate(like.response.with_weights(weights), self._data, starts)
+        off = weights - self._prior.mean
+        penalty = off @ self._prior.precision @ off + np.sum(self._firmness * (starts - self._usual) ** 2)
+        return replace(fit, cost=float(self._rows * np.log(self._variance(fit)) + penalty))
+
+    def _equations(self) -> _Equations:
+        fit, prior, weights = self.fit, self._prior, self.fit.response.weights
+        size = len(weights)
+        own = slice(size, size + fit.response.states)
+        grams = _grams(fit, self._data) * (self._rows / self._data.used.sum() / self._variance(fit))
         total = grams.sum(axis=0)
         total[:size, :size] += prior.precision
         total[:size, -1] -= prior.precision @ (weights - prior.mean)
-        pinned = np.where(total[:size, -1] > 0, weights >= high, weights <= low)
-        shared = np.setdiff1d(shared, np.flatnonzero(pinned))
-        moved = shared[shared < size]
-
-        # Each stretch's first state is eliminated, so the work grows only in proportion to their number.
-        own_gram = grams[:, own, own] + np.diag(firmness)
-        coupling = grams[:, own, np.r_[shared, -1]]
-        coupling[..., -1] -= firmness * (fit.starts - usual_starts)
-        system = total[np.ix_(shared, np.r_[shared, -1])]
-        for _ in range(8):
-            solved = np.linalg.solve(own_gram * (1 + damping * np.eye(response.states)), coupling)
-            reduced = system - np.tensordot(coupling[..., :-1], solved, ([0, 1], [0, 1]))
-            brake = np.diag(damping * system.diagonal() + 1e-9)
-            change = np.linalg.solve(reduced[:, :-1] + brake, reduced[:, -1])
-            tried = weights.copy()
-            tried[moved] += change[: len(moved)]
-            starts = fit.starts + solved[..., -1] - solved[..., :-1] @ change
-            trial = evaluate(response.with_weights(np.clip(tried, low, high)), starts, data)
-            if (trial_cost := cost(trial)) < best:
-                break
-            damping *= 6
-        else:
-            break
-        slow = slow + 1 if best - trial_cost < tolerance * rows else 0
-        fit, best, damping = trial, trial_cost, max(damping / 6, 1e-10)
-        if slow == 2:
-            break
-    return fit
+        pinned = np.where(total[:size, -1] > 0, weights >= self._high, weights <= self._low)
+        moved = np.flatnonzero(prior.free & ~pinned)
+        columns = np.concatenate([moved, np.arange(own.stop, len(total))])
+        coupling = grams[:, own, columns]
+        coupling[..., -1] -= self._firmness * (fit.starts - self._usual)
+        shared = total[columns[:-1]][:, columns]
+        return _Equations(moved, shared, grams[:, own, own] + np.diag(self._firmness), coupling)
 
 
 def _grams(fit: Fit, data: Data) -> Array:
-    """Per stretch, the products of the columns [by weights, by first state, by noise shares, surprise]."""
+    """Per stretch, the products of the columns: by weights, by first state, by noise shares, surprise."""
     response = fit.response
     width = len(response.weights) + response.states
-    extra = fit.surprise[:, None]
-    if data.whiten:
-        extra = np.hstack([running_means(fit.error, data.stretches), extra])
+    extra = np.column_stack([data.means(fit.error), fit.surprise] if data.whiten else [fit.surprise])
     grams = np.empty((len(data.stretches), *[width + extra.shape[1]] * 2))
-    for gram, start, rows in zip(grams, fit.starts, data.stretches, strict=True):
-        jacobian = np.empty((rows.stop - rows.start, width))
-        response.run(start.copy(), data.inputs, rows, jacobian=jacobian)
+    for gram, start, (inputs, first, rows) in zip(grams, fit.starts, data.runs(), strict=True):
+        jacobian = np.empty((len(inputs) - first, width))
+        response.run(start.copy(), inputs, first, jacobian)
         if data.whiten:
-            work = np.empty(NOISE_LAGS * width)
-            lib.nn_whiten(pointer(jacobian), len(jacobian), width, pointer(fit.shares), pointer(work))
+            filtering = 1 / MEMORIES, fit.shares, np.empty(len(MEMORIES) * width)
+            lib.nn_whiten(pointer(jacobian), len(jacobian), width, *map(pointer, filtering))
         jacobian[~data.used[rows]] = 0
         others = extra[rows] * data.used[rows, None]
         gram[:width, :width] = jacobian.T @ jacobian
         gram[width:, :width] = others.T @ jacobian
         gram[:width, width:] = gram[width:, :width].T
         gram[width:, width:] = others.T @ others
-    units = np.r_[np.r_[response.stretch, np.ones(response.states)] / response.scale, np.ones(extra.shape[1])]
+    units = np.ones(grams.shape[1])
+    units[: len(response.chain)] = response.chain
+    units[:width] /= response.scale
     return grams * np.outer(units, units)

@@ -1,21 +1,33 @@
 """A free run from the state that the last readings suggest."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from nnedge.models.dynamic.fitting import Data, Prior, evaluate, first_states, improve
+from nnedge.models.dynamic.data import Data, evaluate
+from nnedge.models.dynamic.fitting import Posterior, Prior
 from nnedge.models.dynamic.response import Response
 from nnedge.records import Array
 
 
 def forecast(response: Response, inputs: Array, readings: Array) -> Array:
-    """One unbroken stretch. `readings` ends in NaN where the model is on its own."""
-    shown = int(np.argmax(np.r_[np.isnan(readings), True]))
+    """One unbroken stretch. `readings` turn to NaN where the model is on its own."""
+    shown = int(np.argmax(np.append(np.isnan(readings), True)))
     if not shown:
-        return response.run(response.rest(inputs[0]), inputs, slice(0, len(inputs)))
+        return response.run(response.rest(inputs[0]), inputs)
     first = min(response.memory - 1, shown // 2)
-    data = Data(inputs, readings[:shown], [slice(first, shown)], np.arange(shown) >= first)
-    size = len(response.weights)
-    prior = Prior(response.weights, np.zeros((size, size)), response.memory)
-    fit = evaluate(response, first_states(response, data), data)
-    fit = improve(fit, data, prior, np.zeros(size, bool), 20, (shown - first) / 4)
-    return np.r_[readings[:first], response.run(fit.starts[0].copy(), inputs, slice(first, len(inputs)))]
+    values = np.append(readings[:first], _run_from(response, inputs, readings[:shown], first))
+    # After many readings, only the latest tell the state.
+    if first < (latest := shown - max(100, response.memory, int(10 * response.pace))) and shown < len(inputs):
+        values[shown:] = _run_from(response, inputs, readings[:shown], latest)[shown - latest :]
+    return values
+
+
+def _run_from(response: Response, inputs: Array, readings: Array, first: int) -> Array:
+    size, shown = len(response.weights), len(readings)
+    begin = max(0, first - response.memory)
+    data = Data(inputs, readings, [slice(begin, shown)], first - begin, np.arange(shown) >= first)
+    data = replace(data, own_loads=response.loaded or response.integrating)
+    fixed = Prior(response.weights, np.zeros((size, size)), np.zeros(size, bool), response.memory)
+    fit = Posterior(evaluate(response, data), data, fixed, (shown - first) / 4).improve(20)
+    return response.run(fit.starts[0].copy(), inputs, first)

@@ -1,15 +1,17 @@
-"""First guesses at a response. Dead times make the error full of false minima, so they are searched."""
+"""First guesses at a response. Dead times fill the error with false minima, so they are searched."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from nnedge.models.dynamic.fitting import Data
+from nnedge.models.dynamic.data import FLOOR, Data, independent_rows
 from nnedge.models.dynamic.response import Response
 from nnedge.records import Array
 
 SWEEPS = 3
+CHANCE = 12  # the evidence that an unrelated input can reach, with so many lags and dead times to try
 
 
 @dataclass(frozen=True)
@@ -19,85 +21,118 @@ class Sketch:
     gain: Array
     delay: Array
     lag: Array
-    share: Array  # of what the other inputs leave unexplained, how much this one explains
+    evidence: Array  # how much the input explains, in units of the noise
+    main: int  # the move with the most
+
+    def of(self, paths: NDArray[np.intp]) -> "Sketch":
+        return Sketch(self.gain[paths], self.delay[paths], self.lag[paths], self.evidence[paths], self.main)
 
 
 def sketch(data: Data, blank: Response, delays: Array, memory: float) -> Sketch:
-    """Fit one input at a time to what the others leave. `delays` holds each one's least and most.
+    """Fit one input at a time to what the others leave. `delays` has a row of least and a row of most.
 
-    All signals first forget what is older than `memory` rows, which takes out drift.
+    Every signal first forgets what is older than `memory` rows, which takes out drift.
     """
     rows = len(data.output)
     size = 1 << (3 * rows // 2).bit_length()
     turn = np.exp(-2j * np.pi * np.arange(size // 2 + 1) / size)
 
-    def decay(lag: Array) -> Array:
+    def decay(lag: Array | float) -> Array:
         """The spectrum of exp(-t / lag), cut off where the recording ends."""
-        pole = np.exp(-1 / lag)
-        return (1 - pole**rows * turn**rows) / (1 - pole * turn)  # type: ignore[no-any-return]
+        spectrum: Array = (1 - np.exp(-rows / lag) * turn**rows) / (1 - np.exp(-1 / lag) * turn)
+        return spectrum
 
-    table = np.c_[data.inputs[:, blank.columns] / blank.scales, data.output / blank.scale]
+    table = np.column_stack([data.inputs[:, blank.columns] / blank.scales, data.output / blank.scale])
     changes = np.zeros(table.T.shape)
     for stretch in data.stretches:
         changes[:, stretch.start + 1 : stretch.stop] = np.diff(table[stretch], axis=0).T
-    *inputs, left = np.fft.irfft(np.fft.rfft(changes, size) * decay(np.array(memory)))[:, :rows]
+    *inputs, left = np.fft.irfft(np.fft.rfft(changes, size) * decay(memory))[:, :rows]
+    left -= left.mean()
     lags = np.geomspace(0.5, rows / 2, int(1.5 * np.log2(rows)))
     filters = -np.expm1(-1 / lags)[:, None] * turn * decay(lags[:, None])
-    left -= left.mean()
 
-    found, parts = np.zeros((4, len(inputs))), np.zeros((len(inputs), rows))
+    def match(path: int) -> tuple[float, int, float]:
+        lagged = np.fft.irfft(np.fft.rfft(inputs[path], size) * filters)[:, :rows]
+        lagged -= lagged.mean(axis=1, keepdims=True)
+        tried = np.arange(int(delays[0, path]), int(delays[1, path]) + 1)
+        overlap = np.fft.irfft(np.fft.rfft(lagged, size).conj() * np.fft.rfft(left, size))[:, tried]
+        gains = overlap / (np.cumsum(lagged**2, axis=1)[:, rows - 1 - tried] + FLOOR)
+        # Periodic moves fit as well half a period late, so a dead time has a price.
+        misses = np.maximum(left @ left - gains * overlap, FLOOR) * (1 + tried / rows)
+        lag, column = np.unravel_index(np.argmin(misses), misses.shape)
+        gain, delay = gains[lag, column], tried[column]
+        parts[path] = np.r_[np.zeros(delay), gain * lagged[lag, : rows - delay]]
+        return gain, delay, lags[lag]
+
+    found, parts = np.zeros((3, len(inputs))), np.zeros((len(inputs), rows))
     order = np.arange(len(inputs))
     for sweep in range(SWEEPS if len(inputs) > 1 else 1):
         for path in order:
             left += parts[path]
-            lagged = np.fft.irfft(np.fft.rfft(inputs[path], size) * filters)[:, :rows]
-            lagged -= lagged.mean(axis=1, keepdims=True)
-            tried = np.arange(int(delays[0, path]), int(delays[1, path]) + 1)
-            match = np.fft.irfft(np.fft.rfft(lagged, size).conj() * np.fft.rfft(left, size))[:, tried]
-            energy = np.cumsum(lagged**2, axis=1)[:, rows - 1 - tried] + 1e-30
-            # Periodic moves fit as well half a period late, so a dead time has a price.
-            explained = match**2 / energy
-            unexplained = np.maximum(left @ left - explained, 0) + 1e-30
-            lag, delay = np.unravel_index(np.argmin(unexplained * (1 + tried / rows)), match.shape)
-            gain, share = (
-                match[lag, delay] / energy[lag, delay],
-                explained[lag, delay] / (left @ left + 1e-30),
-            )
-            found[:, path] = gain, tried[delay], lags[lag], share
-            parts[path] = 0
-            if sweep or share > 0.1:  # at first, a weak match is only the echo of inputs still to come
-                parts[path, tried[delay] :] = gain * lagged[lag, : rows - tried[delay]]
+            found[:, path] = match(path)
+            # At first, a weak match may be only the echo of an input still to come.
+            if sweep == 0 and len(inputs) > 1 and parts[path] @ parts[path] < 0.1 * (left @ left):
+                parts[path] = 0
             left -= parts[path]
-        order = np.argsort(-found[3])
-    return Sketch(*found)
+        order = np.argsort(-np.sum(parts**2, axis=1))
+    evidence = np.sum(parts**2, axis=1) / (left @ left + FLOOR) * independent_rows(left)
+    main = int(np.argmax(evidence[: blank.moves]))
+    vague = (evidence < CHANCE) & (np.arange(len(inputs)) != main)
+    gain, delay, lag = found
+    return Sketch(gain * ~vague, np.where(vague, delays[0], delay), np.where(vague, lag[main], lag), evidence, main)
 
 
-def guesses(blank: Response, sketch: Sketch) -> Iterator[Response]:
-    """Linear responses like the sketch, which differ in what a sketch cannot tell."""
-    main = np.argmax(np.abs(sketch.gain[: blank.moves]))
-    gain, delay, lag = sketch.gain, sketch.delay, sketch.lag[main]
-    minor = np.clip(delay[main] / 4, 0.4, lag / 2)
-    early = np.maximum(delay - minor, 0)
-    quick = np.full(len(gain), _log_rate(minor / 2))
-    shared = replace(blank, core=_core(lag, minor), delay=early, rate=quick, gain=gain, lead=0 * gain)
-    shared = replace(shared, slope_scale=max(1, lag / 2))
-    yield shared
-    # Each path has a lag of its own, and a lead that cancels the core's.
-    yield replace(shared, rate=_log_rate(sketch.lag), lead=gain * np.minimum(lag / sketch.lag, 20))
-    # What looks like dead time is a slow start, or a start the wrong way.
-    late = _log_rate(np.maximum(delay / 3, 0.5))
-    yield replace(
-        shared, core=_core(lag, max(minor, delay[main] / 3)), delay=delay / 4, rate=late, lead=-gain / 4
+def plainest(blank: Response, sketch: Sketch, order: int = 3) -> Response:
+    """The sketch as a response of that order, with the main move's lag for every path."""
+    lag = sketch.lag[sketch.main]
+    minor = np.clip(sketch.delay[sketch.main] / 4, 0.5, max(lag / 2, 0.5)) if order > 1 else 0.05
+    return replace(
+        blank,
+        pace=max(1.0, float(lag) / 2),
+        core=_lags(lag, minor),
+        delay=np.maximum(sketch.delay - minor, 0),
+        rate=np.full(len(sketch.gain), _log_rate(max(minor / 2, 0.5)) if order > 2 else 0.0),
+        gain=sketch.gain,
+        lead=0 * sketch.gain,
     )
-    yield replace(shared, integrating=True, gain=gain * lag / sketch.lag)
+
+
+def integrator(blank: Response, sketch: Sketch, order: int) -> Response:
+    gain = sketch.gain * sketch.lag[sketch.main] / sketch.lag
+    return replace(plainest(blank, sketch, order), integrating=True, gain=gain)
+
+
+def variations(blank: Response, sketch: Sketch) -> Iterator[Response]:
+    """Third-order responses that a sketch cannot tell apart."""
+    plain, main = plainest(blank, sketch), sketch.main
+    gain, delay, lag = sketch.gain, sketch.delay, sketch.lag[main]
+    # Each path has its own lag, and a lead that cancels the core's.
+    yield replace(plain, rate=_log_rate(sketch.lag), lead=gain * np.minimum(lag / sketch.lag, 20))
+    # A slow tail, or an overshoot.
+    yield replace(plain, rate=_log_rate(3 * sketch.lag + 1), lead=gain)
+    # The lag is in the paths, and the core rings.
+    for rows in delay[main] / 4 + 1.5, (delay[main] + lag) / 2 + 1.5:
+        pole = np.exp((1j - 0.4) / rows)
+        early = np.maximum(delay - rows, 0)
+        yield replace(plain, core=_poles(pole, pole.conj()), delay=early, rate=_log_rate(sketch.lag))
+    # Some of the dead time is a start the wrong way.
+    for share in 0.2, 0.45, 0.7, 1:
+        lost = share * delay + 0.5
+        core = _lags(max(lag, lost[main] / 2), 0.5 + lost[main] / 20)
+        early = np.maximum(delay - lost, 0)
+        yield replace(plain, core=core, delay=early, rate=_log_rate(0.5 + lost / 2), lead=-gain)
 
 
 def _log_rate(lag: Array | float) -> Array:
-    return np.log(-np.expm1(-1 / np.asarray(lag)))  # type: ignore[no-any-return]
+    rate: Array = np.log(-np.expm1(-1 / lag))
+    return rate
 
 
-def _core(slow: float, quick: float) -> Array:
-    """The bias, stiffness and damping of two lags in series."""
-    first, second = np.exp(-1 / slow), np.exp(-1 / quick)
-    shares = np.array([(1 - first) * (1 - second) / 2, 1 - first * second])
-    return np.r_[0, np.log(shares / (1 - shares))]  # type: ignore[no-any-return]
+def _lags(slow: float, quick: float) -> Array:
+    return _poles(np.exp(-1 / slow), np.exp(-1 / quick))
+
+
+def _poles(first: complex, second: complex) -> Array:
+    """The bias, stiffness and damping of a core with these poles."""
+    shares = np.real([(1 - first) * (1 - second) / 2, 1 - first * second])
+    return np.array([0, *np.log(shares / (1 - shares))])

@@ -1,6 +1,6 @@
 """The dynamic process model: one response per controlled tag. Times are in rows, values in engineering units."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from nnedge.models.dynamic.forecast import forecast
 from nnedge.models.dynamic.response import LEVEL, LOAD, Response
 from nnedge.records import Array, Path, Recording
 
-NUDGE = 0.1  # of an input's scale: the step that gains and step responses are measured with
+NUDGE = 0.25  # of an input's scale: the step that gains and step responses are measured with
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,15 +68,14 @@ class ProcessModel:
 
     def rest(self, row: Array, outputs: Array | None = None) -> Array:
         """The steady state at these inputs. Given `outputs`, the loads are those that make it rest there."""
-        wanted = [None] * len(self.parts) if outputs is None else outputs.tolist()
+        wanted = np.full(len(self.parts), np.nan) if outputs is None else outputs
         return np.concatenate([part.rest(row, y) for part, y in zip(self.parts, wanted, strict=True)])
 
     def run(self, state: Array, inputs: Array) -> Array:
         """The outputs at each row of `inputs`, from `state`. The first row also stands for all before it."""
         inputs = np.ascontiguousarray(inputs, np.float64)
         states = np.split(state.copy(), self.level_states[1:])
-        rows = slice(0, len(inputs))
-        return np.transpose([part.run(x, inputs, rows) for part, x in zip(self.parts, states, strict=True)])
+        return np.transpose([part.run(x, inputs) for part, x in zip(self.parts, states, strict=True)])
 
     def forecast(self, recording: Recording) -> Array:
         """A free run, from the state that best explains the readings that each stretch opens with."""
@@ -95,12 +94,7 @@ class ProcessModel:
     def gains(self, at: Array | None = None) -> Array:
         """(outputs, inputs): the final change per unit, or the change per row where it integrates."""
         at = self.centre if at is None else at
-        gains = np.zeros((len(self.parts), len(at)))
-        nudges = np.diag(NUDGE * self.scale)
-        for row, part in zip(gains, self.parts, strict=True):
-            for column in part.columns:
-                row[column] = part.settled(at + nudges[column]) - part.settled(at - nudges[column])
-        return gains / (2 * NUDGE * self.scale)
+        return np.array([part.gains(at, NUDGE * self.scale) for part in self.parts])
 
     def paths(self, plant: Plant) -> tuple[Path, ...]:
         """Each step response as the nearest gain, lag and dead time, in seconds."""
@@ -129,7 +123,7 @@ class ProcessModel:
         return (self.run(state, up) - self.run(state, down))[1:] / (2 * nudge)  # type: ignore[no-any-return]
 
     def state(self) -> State:
-        parts = {str(index): part.state() for index, part in enumerate(self.parts)}
+        parts = {str(index): asdict(part) for index, part in enumerate(self.parts)}
         return {
             "parts": parts,
             **{name: getattr(self, name) for name in ("centre", "scale", "seen", "noise", "signs")},

@@ -1,122 +1,182 @@
 """Fit candidate responses for one controlled tag, and choose by their free run over held-out rows."""
 
-import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nnedge.models.dynamic.fitting import Data, Fit, Prior, evaluate, first_states, improve, independent_rows
-from nnedge.models.dynamic.guess import guesses, sketch
-from nnedge.models.dynamic.response import Response
+from nnedge.models.dynamic import guess
+from nnedge.models.dynamic.data import Data, Fit, Mask, evaluate, independent_rows, rms
+from nnedge.models.dynamic.fitting import Posterior, Prior
+from nnedge.models.dynamic.priors import E, fresh_prior
+from nnedge.models.dynamic.response import DAMPING, Response
+from nnedge.models.dynamic.units import wiring, with_units
 from nnedge.records import Array
 
-
-def E(name, default):
-    return float(os.environ.get(name, default))
-
-
-VALVE_KNOTS, SENSOR_KNOTS, UNITS = int(E("VK", 7)), int(E("SK", 17)), int(E("U", 6))
+VALVE_KNOTS, SENSOR_KNOTS = 7, 17
+UNITS = 4, 10
+FOLDS, BLOCKS = 4, int(E("B", 16))
 LOG = []
 
 
 @dataclass(frozen=True)
-class Choice:
-    final: Fit  # fitted on every row
-    tested: Fit  # the same candidate, fitted without the held-out rows
-    linear: Fit
-    data: Data
-    held_out: NDArray[np.bool_]
+class Wishes:
+    """What the user has settled."""
+
+    order: int | None
+    integrating: bool | None
+    units: int | None
+    delays: Array  # per path, in rows; NaN where the data decides
+    longest_delay: float
 
 
-def prior_for(linear: Response, response: Response, longest_delay: float) -> Prior:
-    at = response.spans
-    mean, spread = np.zeros((2, len(response.weights)))
-    mean[: len(linear.weights)] = linear.weights
-    size = max(1, np.abs(linear.gain).max())
-    mean[at["lead"]] = 0
-    spread[:] = 3
-    spread[0] = spread[at["gain"]] = 3 * size
-    spread[at["lead"]] = 2 * size
-    spread[at["delay"]] = 1 + longest_delay
-    spread[at["valves"]] = spread[at["sensor"]] = E("C0", 3)
-    network = spread[at["network"]].reshape(response.network.shape)
-    network[:] = E("WI", 1)
-    network[:, -3:] = E("WD", 0.3), E("WR", 0.5), E("WR", 0.5)
-    precision = np.diag(spread**-2)
-    knots = response.valves.shape[1]
-    curves = [(at["valves"].start + knots * move, knots) for move in range(response.moves)]
-    for first, knots in [*curves, (at["sensor"].start, len(response.sensor))]:
-        if knots:
-            bends = np.diff(np.eye(knots), axis=0)
-            precision[first : first + knots, first : first + knots] += (
-                bends.T @ bends * (knots - 1) / E("C1", 2) ** 2
-            )
-    return Prior(mean, precision, longest_delay)
+@dataclass(frozen=True)
+class Form:
+    """Which weights a candidate may change."""
+
+    order: int = 3
+    loops: bool = False  # whether the units may feed the level back into the drive
 
 
-def fitted(
-    start: Fit, linear: Response, data: Data, longest: float, rounds: int, rows: float | None = None
-) -> Fit:
-    prior = prior_for(linear, start.response, longest)
-    rows = rows or max(E("MINR", 50), E("RM", 1) * independent_rows(start.surprise[data.used]))
-    return improve(start, data, prior, np.ones(len(prior.mean), bool), rounds, rows, E("TOL", 2e-3))
+@dataclass(frozen=True)
+class Candidate:
+    form: Form
+    fit: Fit  # fitted without the last fold
+    error: Array  # per row, from the fit that left its fold out
+    score: float  # the size of those errors, or of their surprises
+    evidence: float  # how many independent rows the score rests on
+    price: float  # what it must gain over a simpler candidate, in twice the log likelihood
 
 
-def rms(error: Array) -> float:
-    return float(np.sqrt(np.mean(error**2)))
+class Search:
+    def __init__(self, data: Data, blank: Response, sketches: Sequence[guess.Sketch], wishes: Wishes) -> None:
+        self.whole, self._blank, self._sketches, self._wishes = data, blank, sketches, wishes
+        self._usual = guess.plainest(blank, sketches[0])
+        self._folds = _folds(data)
+        self.held_out, self.tested = self._folds == FOLDS - 1, self._folds >= 0
+        self._data = replace(data, used=data.used & ~self.held_out)
+        self.linears = self._linear_candidates()
+
+    def best(self, rng: np.random.Generator) -> Candidate:
+        """Add curves and units to the linear candidates, for as long as something is left to explain."""
+        linear, wishes = choose(self.linears), self._wishes
+        found = list(self.linears)
+        if wishes.units == 0:
+            return linear
+        form, rows = Form(wishes.order or 3), self._worth(linear.fit)
+        bases = [c.fit for c in found if c.fit.response.integrating == linear.fit.response.integrating][-2:]
+        curves = {"valves": np.zeros((self._blank.moves, VALVE_KNOTS)), "sensor": np.zeros(SENSOR_KNOTS)}
+        starts = list(bases)
+        for names in ["valves"], ["sensor"], ["valves", "sensor"]:
+            bent = [_changed(fit, **{name: curves[name] for name in names}) for fit in bases]
+            starts += (raced := self._race(bent, form, 12, rows))
+            found.append(self._candidate(raced[0], form, 15))
+
+        forced = wishes.units is not None or (self._blank.kind != "mlp")
+        networks: list[Candidate] = []
+        for count in (wishes.units,) if wishes.units else UNITS:
+            leader = choose(found + networks)
+            if self._exhausted(leader) and (networks or not forced):
+                break
+            grown = [with_units(fit, self._data, count, rng) for fit in starts]
+            raced = self._race(grown, form, 15, self._worth(leader.fit))[: 2 if networks else 3]
+            networks += [self._candidate(fit, form, 30) for fit in raced]
+            starts = [c.fit for c in sorted(networks, key=lambda c: c.score)[:2]]
+        if networks and self._blank.kind == "mlp" and not self._exhausted(choose(found + networks)):
+            networks.append(self._candidate(starts[0], replace(form, loops=True), 30))
+        LOG.append((found + networks, self))
+        return choose(networks if wishes.units else found + networks)
+
+    def finish(self, candidate: Candidate) -> Posterior:
+        """The candidate, fitted to every row."""
+        posterior = self._posterior(candidate.fit, candidate.form, self._worth(candidate.fit), self.whole)
+        posterior.improve(30)
+        return posterior
+
+    def covariance(self, fit: Fit, form: Form) -> Array:
+        """Of the weights, counting only as many rows as the errors are worth."""
+        rows = independent_rows(fit.surprise[self.whole.used])
+        return self._posterior(fit, form, rows, self.whole).covariance()
+
+    def _linear_candidates(self) -> list[Candidate]:
+        wishes, blank, sketches = self._wishes, self._blank, self._sketches
+        rows, found = len(self._data.output) / 4, []
+        for order in ((wishes.order,) if wishes.order else (1, 2, 3)) * (not wishes.integrating):
+            form = Form(order)
+            fits = [self._begin(guess.plainest(blank, sketch, order)) for sketch in sketches]
+            if order == 3:
+                fits += [self._begin(g) for sketch in sketches for g in guess.variations(blank, sketch)]
+                fits = self._race(fits + [c.fit for c in found[-1:]], form, 6, rows)[:4]
+            best = self._race(fits, form, 20, rows)[0]
+            # Between rows the inputs are interpolated, which leaves a false minimum on either side.
+            nudged = [replace(best.response, delay=best.response.delay + step) for step in (-0.7, 0.7)]
+            best = self._race([best, *map(self._begin, nudged)], form, 10, rows)[0]
+            found.append(self._candidate(best, form, 10))
+        if wishes.integrating is not False:
+            form = Form(wishes.order or 3)
+            fits = [self._begin(guess.integrator(blank, sketch, form.order)) for sketch in sketches]
+            ramp = self._candidate(self._race(fits, form, 25, rows)[0], form, 10)
+            # Over a short time any lag looks like an integrator. It is one if no end is in sight.
+            if not found or choose(found[:2]).fit.response.settling > rows * 4 or ramp.score < 0.8 * choose(found).score:
+                found.insert(0, ramp)
+        return found
+
+    def _begin(self, response: Response) -> Fit:
+        known = self._wishes.delays
+        delay = np.where(np.isnan(known), np.maximum(response.delay, 0), known)
+        return evaluate(replace(response, delay=delay), self._data)
+
+    def _worth(self, fit: Fit) -> float:
+        """Independent rows. Mismatch also correlates the errors, and must not leave the prior in charge."""
+        return max(E("MINR", 50), independent_rows(fit.surprise[self._data.used]))
+
+    def _exhausted(self, candidate: Candidate) -> bool:
+        return bool(candidate.evidence > 0.8 * self.tested.sum())
+
+    def _posterior(self, fit: Fit, form: Form, rows: float, data: Data) -> Posterior:
+        response, longest = fit.response, self._wishes.longest_delay
+        at, free = response.spans, np.ones(len(response.weights), bool)
+        free[DAMPING], free[at["rate"]] = form.order > 1, form.order > 2
+        free[at["lead"]] = form.order > 2 and not response.integrating
+        free[at["delay"]] = np.isnan(self._wishes.delays)
+        free[at["network"]] = wiring(response).ravel() | form.loops
+        mean, precision = fresh_prior(self._usual, response, longest)
+        return Posterior(fit, data, Prior(np.where(free, mean, response.weights), precision, free, longest), rows)
+
+    def _race(self, fits: Iterable[Fit], form: Form, rounds: int, rows: float) -> list[Fit]:
+        improved = (self._posterior(fit, form, rows, self._data).improve(rounds) for fit in fits)
+        return sorted(improved, key=lambda fit: fit.cost)
+
+    def _candidate(self, fit: Fit, form: Form, rounds: int) -> Candidate:
+        for _ in range(2):  # a better fit leaves errors that are worth more rows
+            fit = self._posterior(fit, form, self._worth(fit), self._data).improve(rounds)
+        error, surprise, rows = fit.error.copy(), fit.surprise.copy(), self._worth(fit)
+        for fold in range(FOLDS - 1):
+            out = self._folds == fold
+            other = self._posterior(fit, form, rows, replace(self.whole, used=self.whole.used & ~out)).improve(8)
+            error[out], surprise[out] = other.error[out], other.surprise[out]
+        surprise, response = surprise[self.tested], fit.response
+        # One block beyond the range of all the others must not decide alone.
+        score = np.mean([rms(block) ** E("PW", 0.5) for block in np.array_split(surprise, 8)]) ** (1 / E("PW", 0.5))
+        price = E("PO", 1) * form.order * (not response.integrating)
+        price += E("PC", 3) * (bool(response.valves.size) + bool(response.sensor.size))
+        price += E("PN", 4) * len(response.network) ** 0.5 + E("PL", 10) * form.loops
+        return Candidate(form, fit, error, float(score), independent_rows(surprise), price)
 
 
-def search(data: Data, blank: Response, rng: np.random.Generator) -> Choice:
-    count, paths = len(data.output), len(blank.columns)
-    longest = min(count // 6, 2000)
-    delays = np.full((2, paths), [[0], [longest]])
-    sketches = [sketch(data, blank, delays, memory) for memory in (count / 20, max(3, count / 500))]
-    skip = int(min(s.delay[s.share.argmax()] for s in sketches))
-    stretches = [
-        slice(rows.start + min(skip, (rows.stop - rows.start) // 2), rows.stop) for rows in data.stretches
-    ]
-    usable = np.zeros(count, bool)
-    for rows in stretches:
-        usable[rows] = True
-    held_out = usable & (np.arange(count) * 16 // count % 4 == 3)
-    whole = replace(data, stretches=stretches, used=usable)
-    data = replace(whole, used=usable & ~held_out)
+def choose(candidates: Sequence[Candidate]) -> Candidate:
+    rows = np.clip(min(candidates, key=lambda c: c.score).evidence, E("MINN", 10), E("MAXN", 500))
+    return min(candidates, key=lambda c: 2 * rows * np.log(c.score) + c.price)
 
-    def score(fit: Fit) -> float:
-        return rms(fit.surprise[held_out])
 
-    starts = [evaluate(g, first_states(g, data), data) for s in sketches for g in guesses(blank, s)]
-    fits = [fitted(fit, fit.response, data, longest, 8, count / 10) for fit in starts]
-    fits.sort(key=lambda fit: rms(fit.surprise[data.used]))
-    linears = []
-    for integrating in (False, True):
-        best = [f for f in fits if f.response.integrating == integrating][: 2 - integrating]
-        best = [fitted(f, f.response, data, longest, 30) for f in best]
-        linears.append(min(best, key=lambda fit: rms(fit.surprise[data.used])))
-    ramp = linears[1].response
-    main = np.argmax(np.abs(ramp.lead[: ramp.moves]) + np.abs(ramp.gain[: ramp.moves]))
-    real = (
-        np.exp(-ramp.rate[main]) * (abs(ramp.gain[main]) + abs(ramp.lead[main]))
-        < abs(ramp.gain[main]) * count / 30
-    )
-    linear = linears[int(real and score(linears[1]) < 1.05 * score(linears[0]))]
-    base = linear.response
+def _changed(fit: Fit, **blocks: Array) -> Fit:
+    return replace(fit, response=replace(fit.response, **blocks))  # type: ignore[arg-type]
 
-    def grown(fit: Fit, **blocks: Array) -> Fit:
-        fit = replace(fit, response=replace(fit.response, **blocks))
-        return fitted(fitted(fit, base, data, longest, 15), base, data, longest, int(E("R", 40)))
 
-    def units() -> Array:
-        network = rng.normal(size=(UNITS, 6 + paths + blank.moves)) * 0.7
-        network[:, -3:] = 0
-        return network
-
-    valves, sensor = np.zeros((blank.moves, VALVE_KNOTS)), np.zeros(SENSOR_KNOTS)
-    c = {"lin": linear, "v": grown(linear, valves=valves), "s": grown(linear, sensor=sensor)}
-    c["vs"] = grown(linear, valves=valves, sensor=sensor)
-    for name in ("lin", "v", "s", "vs"):
-        c[name + "n"] = grown(c[name], network=units())
-    tested = min(c.values(), key=lambda f: score(f) * (1 + 0.02 * np.sqrt(len(f.response.weights))))
-    LOG.append((c, held_out, lambda f: fitted(f, base, whole, longest, 30), [score(f) for f in linears]))
-    return Choice(fitted(tested, base, whole, longest, 30), tested, linear, whole, held_out)
+def _folds(data: Data) -> Array:
+    """Each row's fold, in blocks spread over the recording; -1 for those that fix a run's first state."""
+    count = len(data.output)
+    folds = np.where(data.used, np.arange(count) * BLOCKS // count % FOLDS, -1)
+    for _, _, rows in data.runs():
+        folds[rows.start : rows.start + max(3, (rows.stop - rows.start) // 30)] = -1
+    return folds
