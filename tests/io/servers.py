@@ -10,11 +10,11 @@ import time
 import tty
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from nnedge.config.io import Io
 from nnedge.io.drivers import make_port
 from tests.rigs import need
+from tools.faults.libmodbus import free_port, serving
 from tools.faults.relays import Cable, Network
 
 
@@ -42,11 +42,6 @@ def twice(*addresses):
     return [(address, address) for address in addresses]
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 @contextmanager
 def plugged(wire):
     try:
@@ -65,15 +60,9 @@ def running(*command, **options):
             process.kill()
 
 
-@contextmanager
-def libmodbus(folder, *arguments):
+def libmodbus(folder, link, where):
     need("modbus")
-    program = folder / "modbus_server"
-    source = Path(__file__).with_name("modbus_server.c")
-    subprocess.run(["cc", "-Wall", "-Wextra", "-Werror", source, "-lmodbus", "-o", program], check=True)
-    with running(program, *arguments, stdout=subprocess.PIPE) as server:
-        assert server.stdout.readline() == b"ready\n"
-        yield
+    return serving(folder, link, where)
 
 
 MODBUS = (*twice("holding:0:float32", "holding:10:float32", "holding:2:int16"), "holding:400:int16", "coil:3")

@@ -19,6 +19,7 @@ REQUIREMENTS = {
     "onnx": "onnx",
     "onnxruntime": "onnxruntime",
     "scipy": "scipy",
+    "pyModbusTCP": "pyModbusTCP",
     "simple_pid": "simple-pid",
     "sklearn": "scikit-learn",
     "torch": "torch==2.13.0",

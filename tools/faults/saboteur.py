@@ -4,6 +4,7 @@ import signal
 from typing import Any
 
 from nnedge.cli import main
+from nnedge.control.dynamic.engine import DynamicEngine
 from nnedge.control.static.engine import StaticEngine
 
 orders: list[int] = []
@@ -11,6 +12,10 @@ orders: list[int] = []
 
 def _ruin_static(engine: Any) -> None:
     engine._switch.learner._settled *= 1e30
+
+
+def _ruin_dynamic(engine: Any) -> None:
+    pass
 
 
 def _sabotage(engine_type: Any, ruin: Any) -> None:
@@ -31,4 +36,5 @@ if __name__ == "__main__":
     for number in (signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda number, _: orders.append(number))
     _sabotage(StaticEngine, _ruin_static)
+    _sabotage(DynamicEngine, _ruin_dynamic)
     main()

@@ -15,7 +15,7 @@ TABLES = ("holding", "input", "coil", "discrete")
 BIT_TABLES = ("coil", "discrete")
 TYPES = ("int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64")
 ORDERS = ("ABCD", "CDAB", "BADC", "DCBA")
-_CODES = dict(zip(TYPES, "hHiIqQfd", strict=True))  # as `struct` names them
+_CODES = dict(zip(TYPES, "hHiIqQfd", strict=True)) | {"bool": "H"}  # for `struct`; a bit fills a cell
 _SPELLINGS = dict(zip(("ABCDEFGH", "GHEFCDAB", "BADCFEHG", "HGFEDCBA"), ORDERS, strict=True))
 
 
@@ -28,22 +28,25 @@ class Address(Place):
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(self.type)
 
-    def decode(self, cells: Sequence[int]) -> float:
-        if self.type == "bool":
-            return float(cells[0])
-        return float(unpack(f">{_CODES[self.type]}", pack(self._layout, *self._arranged(cells)))[0])
-
-    def encode(self, value: float) -> Sequence[int]:
-        if self.type == "bool":
-            return [bool(value)]
-        return self._arranged(unpack(self._layout, pack(f">{_CODES[self.type]}", value)))
+    @property
+    def code(self) -> str:
+        return _CODES[self.type]
 
     @property
-    def _layout(self) -> str:
-        return f"{'<' if self.order in ('BADC', 'DCBA') else '>'}{self.size}H"
+    def byte_order(self) -> list[int]:
+        """Where each of its bytes lies, from the highest. Each order is its own inverse."""
+        words = range(self.size)[:: -1 if self.order in ("CDAB", "DCBA") else 1]
+        halves = (1, 0) if self.order in ("BADC", "DCBA") else (0, 1)
+        return [2 * word + half for word in words for half in halves]
 
-    def _arranged(self, words: Sequence[int]) -> Sequence[int]:
-        return words[::-1] if self.order in ("CDAB", "DCBA") else words
+    def decode(self, cells: Sequence[int]) -> float:
+        return float(unpack(f">{self.code}", self._arranged(pack(f">{self.size}H", *cells)))[0])
+
+    def encode(self, value: float) -> Sequence[int]:
+        return unpack(f">{self.size}H", self._arranged(pack(f">{self.code}", value)))
+
+    def _arranged(self, data: bytes) -> bytes:
+        return data if self.order == "ABCD" else bytes(data[at] for at in self.byte_order)
 
 
 @lru_cache(maxsize=4096)

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from operator import itemgetter
+from struct import Struct, pack
 from typing import Any
 
 import numpy as np
 from pymodbus import ModbusPdu
-from pymodbus.pdu import PDUexception
 from pymodbus.pdu import data_message as pdu
+from pymodbus.pdu import unpack_bitstring
 
 from nnedge.config.io import Io
 from nnedge.io import serial_line
-from nnedge.io.modbus.address import BIT_TABLES, Address, locate
-from nnedge.io.modbus.wires import Rtu, Tcp, Wire
+from nnedge.io.modbus.address import BIT_TABLES, locate
+from nnedge.io.modbus.wires import Request, Rtu, Tcp, Wire
 from nnedge.io.place import Place, fitted, neighbours
 from nnedge.io.port import Port, PortError
 from nnedge.io.url import Url
@@ -52,9 +54,28 @@ def make(url: Url, io: Io, addresses: Sequence[str]) -> Port:
     return ModbusPort(Rtu(line, unit, next(registers, Place("holding"))), unit)
 
 
-@lru_cache(maxsize=64)
-def _plan(addresses: tuple[str, ...]) -> list[tuple[Place, list[Address]]]:
-    return neighbours(dict.fromkeys(map(locate, addresses)), _LONGEST)
+class _Reading:
+    """The requests that cover some addresses, and how to pick each value out of all their replies."""
+
+    def __init__(self, unit: int, addresses: Sequence[str]) -> None:
+        places = [locate(address) for address in addresses]
+        self.requests: list[tuple[Place, Request]] = []
+        first_cell: dict[Place, int] = {}
+        cells = 0
+        for run, members in neighbours(places, _LONGEST):
+            self.requests.append(
+                (run, Request(_READS[run.area](True, unit, address=run.start, count=run.size)))
+            )
+            first_cell |= {place: cells + place.start - run.start for place in members}
+            cells += run.size
+        self._pick = itemgetter(*(2 * first_cell[place] + at for place in places for at in place.byte_order))
+        self._layout = Struct(">" + "".join(place.code for place in places))
+
+    def values(self, cells: bytes) -> list[float]:
+        return list(map(float, self._layout.unpack(bytes(self._pick(cells)))))
+
+
+_reading = lru_cache(maxsize=64)(_Reading)
 
 
 class ModbusPort:
@@ -66,14 +87,15 @@ class ModbusPort:
         self._wire.open()
 
     def read(self, addresses: Sequence[str]) -> list[float]:
-        values = {}
-        for run, members in _plan(tuple(addresses)):
-            request = _READS[run.area](True, self._unit, address=run.start, count=run.size)
-            reply = self._accepted(self._wire.exchange(request), "read", run)
-            cells = reply.bits if run.area in BIT_TABLES else reply.registers
-            for place in members:
-                values[place] = place.decode(cells[place.start - run.start : place.end - run.start])
-        return [values[locate(address)] for address in addresses]
+        if not addresses:
+            return []
+        reading, cells = _reading(self._unit, tuple(addresses)), b""
+        for run, request in reading.requests:
+            data = self._accepted(self._wire.exchange(request), "read", run)[3:]
+            cells += (
+                pack(f">{run.size}H", *unpack_bitstring(data)[: run.size]) if run.area in BIT_TABLES else data
+            )
+        return reading.values(cells)
 
     def write(self, values: Mapping[str, float]) -> None:
         encoded = {}
@@ -81,9 +103,9 @@ class ModbusPort:
             if not (place := locate(address)).writable:
                 raise PortError(f"{address} cannot be written")
             encoded[place] = place.encode(fitted(value, place.dtype, address))
-        for run, members in _plan(tuple(values)):
+        for run, members in neighbours(encoded, _LONGEST):
             reply = self._send(_WRITES, run, [cell for place in members for cell in encoded[place]])
-            unknown = isinstance(reply, PDUexception) and reply.exception_code == _NO_SUCH_FUNCTION
+            unknown = reply[1] & 0x80 and reply[2] == _NO_SUCH_FUNCTION
             # Small controllers write only one register at a time, which would tear a wider value.
             if unknown and run.size == len(members):
                 for place in members:
@@ -91,13 +113,13 @@ class ModbusPort:
             else:
                 self._accepted(reply, "write", run)
 
-    def _send(self, functions: Mapping[str, type[ModbusPdu]], run: Place, cells: Sequence[int]) -> ModbusPdu:
+    def _send(self, functions: Mapping[str, type[ModbusPdu]], run: Place, cells: Sequence[int]) -> bytes:
         fields: dict[str, Any] = {"address": run.start, "bits" if run.area == "coil" else "registers": cells}
-        return self._wire.exchange(functions[run.area](True, self._unit, **fields))
+        return self._wire.exchange(Request(functions[run.area](True, self._unit, **fields)))
 
-    def _accepted(self, reply: ModbusPdu, verb: str, run: Place) -> ModbusPdu:
-        if isinstance(reply, PDUexception):
-            code = reply.exception_code
+    def _accepted(self, reply: bytes, verb: str, run: Place) -> bytes:
+        if reply[1] & 0x80:
+            code = reply[2]
             span = f"{run.area}:{run.start}" + (f" to {run.end - 1}" if run.size > 1 else "")
             reason = f": {_REFUSALS[code]}" if code in _REFUSALS else ""
             raise PortError(f"{self._wire.name} refused to {verb} {span} (exception {code}){reason}")

@@ -1,11 +1,12 @@
 """One request and its reply, over TCP or a serial line. A wire that fails closes itself."""
 
 import socket
+import struct
 import time
 from typing import Protocol
 
-from pymodbus import ModbusException, ModbusPdu
-from pymodbus.framer.base import FramerRTU, FramerSocket
+from pymodbus import ModbusPdu
+from pymodbus.framer.base import FramerRTU
 from pymodbus.pdu.data_message import PDUreadHoldingRegisters, PDUreadInputRegisters
 
 from nnedge.io import tcp
@@ -14,6 +15,22 @@ from nnedge.io.port import PortError
 from nnedge.io.serial_line import SerialLine
 
 _LONGEST_FRAME = 260
+_HEADER = struct.Struct(">HHH")  # of Modbus TCP: the request's number, 0, and the length of the rest
+_LAST_READ = 4  # the functions up to this one read
+
+
+class Request:
+    """A message without its framing, and how each of its two possible replies begins and how long it is."""
+
+    def __init__(self, pdu: ModbusPdu) -> None:
+        self.message, self.function, self.count = pdu.to_bytes(), pdu.function_code, pdu.count
+        size = 2 * pdu.count if self.function in (3, 4) else (pdu.count + 7) // 8
+        accepted = (
+            (pdu.preamble() + bytes([size]), 3 + size)
+            if self.function <= _LAST_READ
+            else (self.message[:6], 6)
+        )
+        self.replies = accepted, (bytes([pdu.dev_id, self.function | 0x80]), 3)
 
 
 class Wire(Protocol):
@@ -21,18 +38,10 @@ class Wire(Protocol):
 
     def open(self) -> None: ...
 
-    def exchange(self, request: ModbusPdu) -> ModbusPdu:
-        """The reply to this very request, which may be an exception code."""
+    def exchange(self, request: Request) -> bytes:
+        """The reply to this very request, without its framing."""
 
     def close(self) -> None: ...
-
-
-def _expected(request: ModbusPdu) -> tuple[bytes, int]:
-    """How the reply begins, and its length without framing."""
-    if request.function_code > 4:
-        return request.to_bytes()[:6], 6
-    size = 2 * request.count if request.function_code > 2 else (request.count + 7) // 8
-    return request.preamble() + bytes([size]), 3 + size
 
 
 class Tcp:
@@ -42,7 +51,6 @@ class Tcp:
         self.name = f"{host}:{port}"
         self._server = host, port
         self._timeout = timeout
-        self._framer = FramerSocket(False, None)
         self._socket: socket.socket | None = None
         self._number = 0
 
@@ -54,34 +62,26 @@ class Tcp:
         except OSError as error:
             raise self._failure(f"cannot connect: {error.strerror or error}") from None
 
-    def exchange(self, request: ModbusPdu) -> ModbusPdu:
-        request.transaction_id = self._number = self._framer.next_transaction_id(self._number)
+    def exchange(self, request: Request) -> bytes:
+        if not self._socket:
+            raise self._failure("not connected")
+        self._number = self._number % 0xFFFF + 1
+        deadline = time.monotonic() + self._timeout
         try:
-            reply, frame = self._converse(request)
+            self._socket.sendall(_HEADER.pack(self._number, 0, len(request.message)) + request.message)
+            received = b""
+            while len(received) < _HEADER.size + (received[5] if len(received) > 5 else 0):
+                received += tcp.receive(self._socket, deadline)
         except TimeoutError:
             raise self._failure(f"no answer within {self._timeout:g} s") from None
         except OSError as error:
             raise self._failure(str(error.strerror or error)) from None
-        except ModbusException:
-            raise self._failure("the answer is not Modbus") from None
-        # Some servers do not copy the unit into the reply, so it is left out of the comparison.
-        answers = frame[7:].startswith((_expected(request)[0][1:], bytes([request.function_code | 0x80])))
-        if reply.transaction_id != self._number or not answers:
-            raise self._failure("the answer belongs to another request")
-        return reply
-
-    def _converse(self, request: ModbusPdu) -> tuple[ModbusPdu, bytes]:
-        if not self._socket:
-            raise OSError("not connected")
-        deadline = time.monotonic() + self._timeout
-        self._socket.settimeout(self._timeout)
-        self._socket.sendall(self._framer.buildFrame(request))
-        received = b""
-        while len(received) <= _LONGEST_FRAME:
-            received += tcp.receive(self._socket, deadline)
-            if reply := self._framer.handleFrame(received, 0, 0)[1]:
-                return reply, received
-        raise OSError("the answer is not Modbus")
+        header, reply = _HEADER.unpack_from(received), received[_HEADER.size :]
+        for head, size in request.replies:
+            # Some servers do not copy the unit into the reply, so it is left out of the comparison.
+            if header == (self._number, 0, size) and len(reply) == size and reply.startswith(head[1:], 1):
+                return reply
+        raise self._failure("the answer is not Modbus, or belongs to another request")
 
     def close(self) -> None:
         if self._socket:
@@ -106,49 +106,47 @@ class Rtu:
         self._line = line
         self._unit = unit
         self._register = register
-        self._framer = FramerRTU(False, None)
         self._lengths: set[int] = set()
         self._echoes = False
 
     def open(self) -> None:
         read = PDUreadInputRegisters if self._register.area == "input" else PDUreadHoldingRegisters
         length = min(set(range(1, 126)) - self._lengths, default=125)
-        marker = read(True, self._unit, address=self._register.start, count=length)
+        marker = Request(read(True, self._unit, address=self._register.start, count=length))
         self._echoes = False
         self._line.open(lambda: self._converse(marker) is not None)
 
-    def exchange(self, request: ModbusPdu) -> ModbusPdu:
-        if request.function_code in (3, 4):
+    def exchange(self, request: Request) -> bytes:
+        if request.function in (3, 4):
             self._lengths.add(request.count)
         if reply := self._converse(request):
             return reply
         raise self._line.failure(f"no sound answer within {self._line.timeout:g} s")
 
-    def _converse(self, request: ModbusPdu) -> ModbusPdu | None:
-        sent = self._framer.buildFrame(request)
-        shapes = _expected(request), (bytes([self._unit, request.function_code | 0x80]), 3)
+    def _converse(self, request: Request) -> bytes | None:
+        sent = request.message + FramerRTU.compute_CRC(request.message).to_bytes(2)
         time.sleep(max(3.5 * self._line.character_time, 0.00175))  # the silence that parts two frames
         self._line.send(sent)
         received = b""
         for data in self._line.arrivals(self._line.timeout):
             received = received[-2 * _LONGEST_FRAME :] + data
             # Some RS-485 adapters echo. A read tells us so; a write's echo can look just like its reply.
-            self._echoes |= request.function_code <= 4 and received.find(sent) in range(8)
+            self._echoes |= request.function <= _LAST_READ and received.find(sent) in range(8)
             answer = received.partition(sent)[2] if self._echoes else received
-            for head, size in shapes:
-                if frame := _find_frame(answer, head, size):
-                    return self._framer.handleFrame(frame, 0, 0)[1]
+            for head, size in request.replies:
+                if reply := _find_reply(answer, head, size):
+                    return reply
         return None
 
     def close(self) -> None:
         self._line.close()
 
 
-def _find_frame(data: bytes, head: bytes, size: int) -> bytes | None:
-    """A frame of the right shape and checksum, amid any noise."""
+def _find_reply(data: bytes, head: bytes, size: int) -> bytes | None:
+    """A reply of the right shape and checksum, amid any noise."""
     start = -1
     while 0 <= (start := data.find(head, start + 1)) <= len(data) - size - 2:
         frame = data[start : start + size + 2]
         if FramerRTU.check_CRC(frame[:size], int.from_bytes(frame[size:])):
-            return frame
+            return frame[:size]
     return None
