@@ -95,7 +95,7 @@ class Timeline:
             return np.full(len(rows), np.nan)
         slack = min(self.step, period) * (0.25 if held else 0.499)
         entries = np.searchsorted(trend.times, rows + slack, side="right") - 1
-        overshoots = trend.times[entries] - rows > np.abs(trend.times[entries - 1] - rows)
+        overshoots = trend.times[entries] - rows > np.abs(trend.times[entries.clip(1) - 1] - rows)
         entries -= overshoots & (entries > 0)
         since, following = trend.times[entries], np.append(trend.times, np.inf)[entries + 1]
         ends = np.concatenate([[-np.inf], gaps[:, 1] - slack, [np.inf]])

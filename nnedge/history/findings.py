@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from nnedge.config.history import History as Settings
 from nnedge.errors import InputError
+from nnedge.history.names import tidy
 from nnedge.records import Array
 
 Mask = NDArray[np.bool_]
@@ -31,6 +32,7 @@ class Ambiguous(InputError):
 
     def __init__(self, problem: str, key: str, *choices: str) -> None:
         settings = " or ".join(f'{key} = "{choice}"' for choice in choices)
+        problem = tidy(problem)
         super().__init__(f"{problem}. In plant.toml, under [history], write {settings}")
         self.problem, self.key, self.choices = problem, key, choices
 
@@ -101,7 +103,7 @@ class Source:
         return f"{self.name} line {number:.0f}"
 
     def time(self, seconds: float) -> str:
-        if self.clock in ("none", "elapsed"):
+        if self.clock in ("none", "elapsed") or abs(seconds) > 1e11:
             return f"{seconds:.10g} s"
         stamp = str(np.datetime64(round(seconds * 1000), "ms")).replace("T", " ").removesuffix(".000")
         return stamp + " UTC" * (self.clock == "UTC")

@@ -8,7 +8,7 @@ from typing import Literal
 from nnedge.errors import InputError, nearest
 from nnedge.history.clocks import Clock, Kind, counts_evenly, kind_of
 from nnedge.history.findings import Request
-from nnedge.history.names import VALUE_WORD, bare, likeness, match, numbered
+from nnedge.history.names import VALUE_WORD, bare, likeness, match, numbered, tidy
 from nnedge.history.numbers import readings
 from nnedge.history.quality import QUALITY_WORD
 from nnedge.history.table import Table, mostly
@@ -113,7 +113,7 @@ class Layout:
             for column in columns:
                 clocks[column] = clock
                 if len(columns) == 1 and self._is(column, f"|{VALUE_WORD}"):  # the name is elsewhere
-                    names.append(headings[time_columns[0]] if len(times) > 1 else file_stem)
+                    names.append(headings[time_columns[0]] if len(times) > 1 else tidy(file_stem))
                 else:
                     names.append(headings[column])
         return [

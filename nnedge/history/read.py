@@ -187,8 +187,7 @@ class _Reading:
                 )
             times, after_gap, gaps = timeline.periods(self.period)
             if len(gaps):
-                reason = "a gap, with nothing logged" + " (see max_gap)" * timeline.on_change
-                self.left_out.append(LeftOut(reason, 0, gaps, name))
+                self.left_out.append(LeftOut("a gap: nothing was logged (see max_gap)", 0, gaps, name))
             if step < self.period / 1.02:
                 self.notes.append(f"Logged every {step:.4g} s, and sampled every {self.period:g} s.")
             values = {key: timeline.sample(key, times, self.period, gaps, linear) for key in timeline.trends}

@@ -1,0 +1,95 @@
+"""`nnedge init` and `nnedge inspect`."""
+
+import json
+import sys
+
+import pytest
+
+from nnedge.cli import main
+from nnedge.config import read_plant
+from tests.history.made import VALUES, comma, entries, long, wide
+
+ROLES = ("--controlled", "temp", "--manipulated", "steam", "--disturbance", "feed")
+
+
+@pytest.fixture
+def nnedge(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["nnedge", *arguments])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        output = capsys.readouterr()
+        assert stop.value.code == status, output.err
+        return output.out + output.err
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        wide("Zeit;temp [°C];steam [%];feed", sep=";", number=comma),
+        long(log=entries(on_change=True)),
+        wide("Report,,,\nLine 2,Inputs,,\ntime,temp,steam,feed\ns,degC,%,kg/h", lambda k: 2 * k),
+    ],
+    ids=["units", "long", "titles"],
+)
+def test_init_then_inspect(nnedge, tmp_path, text):
+    (tmp_path / "log.csv").write_text(text, "cp1252")
+    nnedge("init", "log.csv", *ROLES)
+    plant = read_plant("plant.toml")
+    assert (plant.process.kind, plant.process.period) == ("dynamic", 2)
+    assert plant.manipulated["steam"].range == (VALUES[:, 1].min(), VALUES[:, 1].max())
+    account = json.loads(nnedge("inspect", "plant.toml", "log.csv", "--json"))
+    assert account["rows"] == 90
+    temp = VALUES[:, 0]
+    assert account["tags"]["temp"] == pytest.approx(
+        {"min": temp.min(), "max": temp.max(), "mean": temp.mean()}
+    )
+
+
+def test_roles_are_assigned_by_editing(nnedge, tmp_path):
+    (tmp_path / "log.csv").write_text(wide('time,"a ""b"" \\ [x]",steam,feed').replace("936.7", "-9999", 1))
+    nnedge("init", "log.csv")
+    text = (tmp_path / "plant.toml").read_text("utf-8")
+    text = text.replace('[disturbances."a', '[controlled."a').replace("# setpoint", "setpoint", 1)
+    text = text.replace("[disturbances.steam]", "[manipulated.steam]\nsafe = 40")
+    (tmp_path / "plant.toml").write_text(text, "utf-8")
+    shown = nnedge("inspect", "plant.toml", "log.csv")
+    for words in (
+        "utf-8",
+        "wide",
+        "89 rows, 1 left out",
+        "'feed' is outside its range",
+        "2025-05-20 23:58:30",
+    ):
+        assert words in shown
+
+
+def test_a_doubt_is_left_in_the_file_to_settle(nnedge, tmp_path):
+    (tmp_path / "log.csv").write_text(wide(time=lambda k: f"03/04/2026 10:{k // 30:02}:{2 * k % 60:02}"))
+    nnedge("init", "log.csv", *ROLES)
+    assert "date_order" in nnedge("inspect", "plant.toml", "log.csv", status=2)
+    text = (tmp_path / "plant.toml").read_text("utf-8")
+    (tmp_path / "plant.toml").write_text(text.replace("# date_order", "date_order", 1), "utf-8")
+    assert "90 rows" in nnedge("inspect", "plant.toml", "log.csv")
+
+
+def test_unrelated_rows_are_taken_for_parts(nnedge, tmp_path):
+    (tmp_path / "log.csv").write_text(
+        wide("Part,temp,steam,feed", lambda k: k * 73 % 90, rows=[k * 37 % 90 for k in range(90)])
+    )
+    nnedge("init", "log.csv", *ROLES)
+    assert read_plant("plant.toml").process.kind == "static"
+
+
+def test_init_overwrites_nothing_and_leaves_nothing_on_failure(nnedge, tmp_path):
+    (tmp_path / "log.csv").write_text(wide())
+    assert "did you mean 'temp'" in nnedge("init", "log.csv", "--controlled", "tmep", status=2)
+    assert "No such file" in nnedge("init", "none.csv", status=2)
+    nnedge("init")
+    before = read_plant("plant.toml")
+    assert "overwrites nothing" in nnedge("init", "log.csv", status=2)
+    assert read_plant("plant.toml") == before
