@@ -18,7 +18,7 @@ else:
     _FAULTS = (OSError, ValueError, termios.error)
 
 OPTIONS = ("baud", "bits", "parity", "stop")
-BOOT_TIME = 3.0  # an Arduino restarts when its port opens, and is deaf for up to 2 s
+BOOT_TIME = 2.5  # an Arduino restarts when its port opens, and is deaf for up to 2 s
 _POLL = 0.01
 _QUIET = 0.05  # longer than a USB adapter holds bytes back
 
@@ -62,7 +62,7 @@ class SerialLine:
         while in_a_row < 2:
             asked = time.monotonic()
             in_a_row = in_a_row + 1 if answers() else 0
-            if not in_a_row and time.monotonic() > give_up:
+            if not in_a_row and asked > give_up:
                 raise self.failure("no answer; check the wiring and the options in io.url")
         silence = _QUIET + 2 * min(time.monotonic() - asked, self.timeout)
         give_up = time.monotonic() + BOOT_TIME

@@ -30,7 +30,7 @@ from tools.faults import gateways
 from tools.faults.relays import Cable, Network
 
 Via = Literal["tcp", "rtu", "text"]
-PERIOD = 0.01
+PERIOD = 0.02
 TIMEOUT = 0.5
 PATIENCE = 60.0  # seconds until something that should happen is taken not to
 NEVER_WEARS = 10**9
@@ -63,7 +63,7 @@ class Bench(ExitStack):
         self.folder = Path(
             shutil.copytree(_prepared(name, scratch), mkdtemp(dir=scratch), dirs_exist_ok=True)
         )
-        self.plc = Plc(PROCESSES[name](NEVER_WEARS), period=PERIOD)
+        self.plc = Plc(PROCESSES[name](NEVER_WEARS), period=PERIOD, lockstep=False)
         self.refuse: Callable[[int, range], int] = lambda function, cells: (
             0
         )  # the exception code to answer with
@@ -105,7 +105,8 @@ class Bench(ExitStack):
             file.write(struct.pack("qq", clock_shift, write_error))
 
     def step(self, wait: float = 5 * PERIOD) -> Step:
-        return self.plc.step(wait)
+        """A part waits for its ack. A dynamic plant has none, and goes by the clock."""
+        return self.plc.step(wait if "io.ack" in self.plc.addresses else -time.monotonic() % PERIOD)
 
     def carry_on(self, seconds: float) -> None:
         """The plant does not wait for a controller in trouble."""

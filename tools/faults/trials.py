@@ -148,7 +148,7 @@ _ON_TCP = {
     link_hangs: _LOST,
     answers_late: _LOST,
     plc_restarts: _LOST,
-    plc_restarts_unnoticed: ("skipped-count",),
+    plc_restarts_unnoticed: ("skipped-count", "bad-reading"),
     exception_code: _LOST,
     heartbeat_refused: _LOST,
     clock_jumps: ("clock-jumped",),
