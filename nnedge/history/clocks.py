@@ -63,7 +63,7 @@ def counts_evenly(cells: tuple[str, ...]) -> bool:
 
 
 def _values(cells: tuple[str, ...]) -> Array:
-    return np.array([min(meaning.values()) for cell in cells if (meaning := readings(cell))])
+    return np.clip([min(meaning.values()) for cell in cells if (meaning := readings(cell))], -1e30, 1e30)
 
 
 def _epoch_unit(values: Array) -> float | None:

@@ -59,7 +59,8 @@ def starter(path: Path | None, kind: str | None, roles: Mapping[str, Sequence[st
     else:
         sources = _sources(path, kind == "static", settled)
         trends = {key: trend for source in sources for key, trend in source.trends.items()}
-        columns = [column for trend in trends.values() if (column := _column(trend))]
+        rows = max((len(trend.values) for trend in trends.values()), default=0)
+        columns = [column for trend in trends.values() if (column := _column(trend, rows))]
         if not columns:
             raise InputError(f"{path}: no column holds numbers")
         if kind != "static" and sources[0].clock != "none":
@@ -117,13 +118,13 @@ def _sources(path: Path, static: bool, settled: list[Ambiguous]) -> list[Source]
             settled.append(doubt)
 
 
-def _column(trend: Trend) -> _Column | None:
+def _column(trend: Trend, rows: int) -> _Column | None:
     values = trend.values[np.abs(trend.values) < 1e30]
     values = values[~np.isin(np.abs(values), _FAULT_CODES)]
     if not len(values):
         return None
     low, middle, high = np.quantile(values, [0, 0.5, 1]).tolist()
-    smooth = low < high and np.diff(values).var() < 0.5 * values.var()
+    smooth = low < high and np.square(np.diff(values)).sum() / rows < 0.5 * values.var()
     return _Column(trend.heading, trend.unit, low, middle, high, bool(smooth))
 
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from nnedge.records import Array
 
-BLUE, ORANGE, GREY, BLACK = "#1f6fb5", "#d9730d", "#8a939c", "#22282e"
+BLUE, ORANGE, GREY, BLACK = "#1f6fb5", "#d9730d", "#b9c0c7", "#22282e"
 BUCKETS = 500  # a long line keeps the lowest and the highest point of each
 
 Trace = dict[str, Any]
@@ -23,7 +23,7 @@ class Chart:
     span: list[float] | None = None  # of the upright axis, if it is shared
 
 
-def line(x: ArrayLike, y: Array, name: str, colour: str, breaks: ArrayLike = (), **style: str) -> Trace:
+def line(x: ArrayLike, y: Array, name: str, colour: str, breaks: ArrayLike = (), **style: object) -> Trace:
     """The line is not drawn from a point before one of `breaks` to a point from it on."""
     kept = np.arange(len(y))
     if len(y) > 2 * BUCKETS:

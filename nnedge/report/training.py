@@ -85,21 +85,18 @@ class _Drawings:
         x, axis = self._axis(len(self.recording))
         breaks = np.flatnonzero((np.diff(rows, prepend=-2) != 1) | np.isin(rows, self.recording.starts))[1:]
         for name, predicted in zip(self.plant.controlled, self.training.predicted.T, strict=True):
-            measured = self.columns[name][rows]
-            if not len(rows):
-                return
+            title, measured = self.titles[name], self.columns[name][rows]
             if self.static:
                 ends = np.array([measured.min(), measured.max()])
-                traces = [line(ends, ends, "perfect", GREY), dots(measured, predicted, "predicted")]
-                yield Chart(f"{self.titles[name]}: predicted", "measured", traces)
                 yield Chart(
-                    f"{self.titles[name]}: measured less predicted",
-                    axis,
-                    [dots(x[rows], measured - predicted, "")],
+                    title,
+                    "measured",
+                    [line(ends, ends, "perfect", GREY), dots(measured, predicted, "predicted")],
                 )
             else:
-                both = ((measured, "measured", GREY), (predicted, "predicted", BLUE))
-                yield Chart(self.titles[name], axis, [line(x[rows], *trace, breaks) for trace in both])
+                behind = line(x[rows], measured, "measured", GREY, breaks, width=4)
+                yield Chart(title, axis, [behind, line(x[rows], predicted, "predicted", BLUE, breaks)])
+            yield Chart(f"{title}: measured less predicted", axis, [dots(x[rows], measured - predicted, "")])
 
     def responses(self, trials: Trials) -> Iterator[Chart]:
         sources = list(enumerate([*self.plant.manipulated, *self.plant.disturbances]))

@@ -97,7 +97,7 @@ class Trials:
 
     def _periods(self) -> Loop:
         phase, spread = self._phase, self._recording.controlled.std(axis=0)
-        rows = np.arange(3 * phase)[:, None] - phase // 10
+        rows = np.arange(-phase // 3, 3 * phase)[:, None]
         # A change that one actuator brings about is sure to be in reach.
         changes = [self.step_response(column, 1)[1][-1] for column in range(self._moves)]
         change = max(changes, key=lambda change: np.abs(change / spread).sum())
