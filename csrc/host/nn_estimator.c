@@ -95,7 +95,7 @@ void nn_estimator_advance(nn_estimator *e, const double *row) {
     for (int o = 0; o < m->outputs; o++) {
         change[o] -= e->output[o];
         e->output[o] += change[o];
-        e->blur[o] = fmax(e->blur[o] * e->timing_fade, e->timing * change[o] * change[o]);
+        e->blur[o] = fmax(e->blur[o] * e->timing_fade, e->timing * change[o] * change[o] + e->doubt * e->excess[o]);
     }
     loosen(e, change);
 }
@@ -147,8 +147,8 @@ void nn_estimator_replay(nn_estimator *e, int rows, const double *readings, cons
                          double *misses) {
     const int outputs = e->model->outputs;
     for (int t = 0; t < rows; t++) {
+        if (t) nn_estimator_advance(e, inputs + (t - 1) * e->model->inputs);
         nn_estimator_correct(e, readings + t * outputs);
         memcpy(misses + 2 * t * outputs, e->misses, sizeof(double) * 2 * outputs);
-        nn_estimator_advance(e, inputs + t * e->model->inputs);
     }
 }

@@ -19,7 +19,7 @@ typedef struct {
     const double *surprise; /* [outputs][size]: times the square of a bias that noise cannot explain */
     const double *ceiling;  /* [size] */
     const double *fade;     /* [size]: the share of an entry that is forgotten each period */
-    double bias_rate, bias_sigmas, timing, timing_fade, along;
+    double bias_rate, bias_sigmas, timing, timing_fade, along, doubt;
     double *blur;
     int trial_length; /* periods that a trial runs free before it starts again from the estimate */
 
@@ -46,7 +46,7 @@ void nn_estimator_advance(nn_estimator *e, const double *row);
 
 void nn_estimator_correct(nn_estimator *e, const double *readings);
 
-/* Correct and advance over consecutive rows, and keep each row's `misses`. */
+/* Follow consecutive rows up to the last one's readings, and keep each row's `misses`. */
 void nn_estimator_replay(nn_estimator *e, int rows, const double *readings, const double *inputs,
                          double *misses);
 

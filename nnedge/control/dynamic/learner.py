@@ -1,23 +1,135 @@
 """Online learning, and the weight switch that stands between it and the regulator."""
 
 from collections import deque
+from collections.abc import Generator, Iterator
+
+import numpy as np
 
 from nnedge.config import Plant
 from nnedge.control.buffer import SampleBuffer
+from nnedge.control.dynamic.estimator import Estimator
 from nnedge.control.dynamic.pace import Pace
 from nnedge.control.dynamic.regulator import Regulator
+from nnedge.control.dynamic.teaching import teach
+from nnedge.models.dynamic import ProcessModel, online
 from nnedge.records import Array, Event, Sample
 
 CAPACITY = 3000
+INTAKE = 100  # samples that one round moves to the buffer
+WINDOWS = (2, 6, 18)  # looks that a candidate learns from: short for sudden wear, long for accuracy
+WORN = 1.25  # times the miss in training: a model that does better has nothing to learn
+BETTER = 0.85  # of the regulator's miss: what a candidate must beat, in the mean over the outputs
+NO_WORSE = 1.1  # the same for each output
+MAX_WAIT = 8  # looks that candidates wait for fresh data with something to teach
+MAX_REST = 32  # looks between tries, once they keep failing
+QUIET = 1000  # samples, at first, before the same refusal is told again
+
+Steps = Generator[list[Event], None, None]
+Refusal = tuple[str, str]  # a name, and the reason in plain words
 
 
 class Learner:
+    """The control thread appends to `queue` and reads `regulator`. All else is the learning thread's."""
+
     def __init__(self, plant: Plant, pace: Pace, usual_miss: Array, regulator: Regulator, seed: int) -> None:
         self.regulator = regulator
         self.buffer = SampleBuffer(plant, CAPACITY)
         self.queue: deque[Sample] = deque(maxlen=CAPACITY)
+        self._plant, self._pace, self._seed = plant, pace, seed
+        self._good_miss = WORN * np.maximum(usual_miss, pace.noise)
+        # A look is the rows between two checks: time for the process to answer a change.
+        self._look = int(np.clip(2 * pace.trial + pace.settling.max(), 40, CAPACITY // 8))
+        self._taken = self._number = 0
+        self._told: dict[
+            str, tuple[int, int]
+        ] = {}  # per refusal: when it may be told next, and its quiet time
+        self._steps: Iterator[list[Event]] = self._work()
 
     def learn(self) -> list[Event]:
-        while self.queue:
-            self.buffer.add(self.queue.popleft())
-        return []
+        """Take in samples, then do at most one costly thing: a check, a fit, a test or a switch."""
+        for _ in range(min(len(self.queue), INTAKE)):
+            sample = self.queue.popleft()
+            self.buffer.add(sample)
+            self._taken, self._number = self._taken + 1, sample.number
+        try:
+            return next(self._steps)
+        except (ArithmeticError, ValueError) as error:  # LinAlgError is a ValueError
+            self._steps = self._work()
+            return self._refuse(("diverged", f"the learner diverged ({error}), and starts again"))
+        except BaseException:
+            self._steps = self._work()
+            raise
+
+    def _work(self) -> Steps:
+        rest = 1
+        while True:
+            yield from self._wait(rest * self._look)
+            model = self.regulator.model
+            if (self._miss(model, 2 * self._look) < self._good_miss).all():
+                rest = 1
+                continue
+            if reason := online.lacks_excitation(model, self.buffer.newest(2 * self._look)):
+                yield self._refuse(("excitation", reason))
+                continue
+            candidates = []
+            for rows in sorted({min(looks * self._look, len(self.buffer)) for looks in WINDOWS}):
+                yield []
+                candidates.append(online.refit(model, self.buffer.newest(rows)))
+            fitted = self._taken
+            for _ in range(MAX_WAIT):
+                yield from self._wait(self._look)
+                if not online.lacks_excitation(
+                    model, self.buffer.newest(self._taken - fitted + self._pace.trial)
+                ):
+                    yield self._judge(candidates, self._taken - fitted)
+                    break
+            rest = 0 if self.regulator.model is not model else min(2 * rest or 0.5, MAX_REST)
+
+    def _wait(self, samples: float) -> Steps:
+        until = self._taken + samples
+        yield []
+        while self._taken < until:
+            yield []
+
+    def _miss(self, model: ProcessModel, rows: int) -> Array:
+        """How well a model predicts the newest rows, once its estimator has settled on those before."""
+        recording = self.buffer.newest(rows + self._look)
+        return Estimator(model, self._pace, steady=True).miss(recording, max(len(recording) - rows, 0))
+
+    def _judge(self, candidates: list[ProcessModel], fresh: int) -> list[Event]:
+        model = self.regulator.model
+        present = np.maximum(self._miss(model, fresh), 1e-3 * self._pace.noise)
+        ratios = np.nan_to_num(
+            [self._miss(candidate, fresh) / present for candidate in candidates], nan=np.inf
+        )
+        best = int(ratios.mean(axis=1).argmin())
+        candidate, ratio = candidates[best], ratios[best]
+        if not np.isfinite(ratio).all():
+            return self._refuse(("diverged", "the learner diverged, and starts again"))
+        if ratio.mean() > BETTER or ratio.max() > NO_WORSE:
+            return self._refuse(
+                ("no better", f"it predicted the last {fresh} samples no better than the regulator")
+            )
+        if not online.keeps_signs(model, candidate):
+            return self._refuse(("sign", "the sign of a gain would have changed; check the actuators"))
+        self.regulator = self._regulator(candidate)
+        self._told.clear()
+        gain = f"{1 - ratio.mean():.0%}"
+        return [Event("weight-switch", f"New weights took over: {gain} less error on {fresh} fresh samples")]
+
+    def _regulator(self, model: ProcessModel) -> Regulator:
+        """One whose estimator has followed the newest samples, so that the control thread need not."""
+        plant, pace = self._plant, self._pace
+        network = teach(plant, model, pace, self._seed) if plant.control.law == "inverse" else None
+        regulator = Regulator(plant, model, pace, network)
+        regulator.warm_up(self.buffer.newest(4 * self._look), self._number)
+        return regulator
+
+    def _refuse(self, refusal: Refusal) -> list[Event]:
+        name, reason = refusal
+        due, quiet = self._told.get(name, (0, QUIET))
+        if self._taken < due:
+            return []
+        self._told[name] = self._taken + quiet, 2 * quiet
+        level = "warning" if name in ("diverged", "sign") else "info"
+        return [Event("switch-refused", f"The model stays as it is: {reason}", level)]

@@ -20,17 +20,17 @@ REACH = 300  # each weight stays within this factor of where it began
 GROWTH = 0.6  # of each weight's logarithm, after a setpoint change that was followed with no overshoot
 LOAD_GROWTH = 0.15  # the same after a load, which is weaker evidence
 RETREAT = 1.0
-OVERSHOOT = 0.05  # of a lobe's area: what the next may have
+OVERSHOOT = 0.15  # of a lobe's peak: what the next may have
 NOISE_TRAVEL = 0.01  # of the move's range: weights stop growing when sensor noise shakes it this much
 # Row i: how much each weight is to blame for a swing that weight i drives. More gain calms the integral's.
-BLAME = np.array([[0.8, -1.0, -1.0], [0.5, 0.7, 0.0], [0.3, 0.5, 1.0]])
+BLAME = np.array([[1.6, -0.8, -0.8], [0.0, 0.9, 0.9], [0.3, 0.8, 1.0]])
 
 
 @dataclass
 class Lobe:
     sign: float
     kicked: bool  # begun by a setpoint change
-    area: float = 0.0
+    peak: float = 0.0
     length: int = 0
     quiet: int = 0  # periods since the error was last clear of the noise
 
@@ -66,12 +66,18 @@ class Neuron:
         self._heard += 1
         self._resolution = min(self._resolution, abs(slope) or inf)
         rate = max(1 / self._heard**0.5 if self._heard < 200 else 0, 0.002)
-        self._noise = max(self._noise * exp(rate if abs(bend) > self._noise else -rate), self._least_noise, self._resolution / 4)
+        self._noise = max(
+            self._noise * exp(rate if abs(bend) > self._noise else -rate),
+            self._least_noise,
+            self._resolution / 4,
+        )
         if in_charge and self._learning:
             self._watch(setpoint - reading, abs(kick) > 10 * self._noise, situation.applied.item())
         else:
             self._lobes.clear()
-        return situation.applied + self._sign * float(self.weights @ (setpoint - reading, kick - slope, -bend))
+        return situation.applied + self._sign * float(
+            self.weights @ (setpoint - reading, kick - slope, -bend)
+        )
 
     def _watch(self, error: float, kicked: bool, applied: float) -> None:
         clear, lobes = abs(error) > 6 * self._noise, self._lobes
@@ -83,7 +89,7 @@ class Neuron:
                 self._learn(ended=False, pinned=False)
             lobes.append(Lobe(np.sign(error), kicked))
         if lobes and clear:
-            lobes[-1].area += abs(error)
+            lobes[-1].peak = max(lobes[-1].peak, abs(error))
             lobes[-1].length += 1
             lobes[-1].quiet = 0
         elif lobes:
@@ -96,14 +102,23 @@ class Neuron:
         overshot = bool(before) and before[-1].kicked
         # A load may cause any one lobe, but only the loop itself swings regularly, or overshoots a setpoint.
         regular = len(before) == 2 and max(lengths) <= 2 * min(lengths)
-        swing = min(last.area / before[-1].area, 1) if overshot or regular else 0.0
+        swing = min(last.peak / before[-1].peak, 1) if overshot or regular else 0.0
         if swing > OVERSHOOT:
-            efforts = self.weights * (pi / (2 * max(lengths[-2:]))) ** np.arange(3)
-            change = delta(RETREAT, efforts / efforts.sum() @ BLAME, -(swing**0.5))
-        elif pinned or last.length < 3 - 2 * overshot or (last.kicked and not ended) or (ended and overshot and not last.quiet and last.length < lengths[0]):
+            efforts = self.weights * (pi / max(lengths[-2:])) ** np.arange(3)
+            change = delta(RETREAT, efforts / efforts.sum() @ BLAME, -swing)
+        elif (
+            pinned
+            or last.length < 3 - 2 * overshot
+            or (last.kicked and not ended)
+            or (ended and overshot and not last.quiet and last.length < lengths[0])
+        ):
             return
         else:
-            change = hebb(GROWTH if last.kicked or overshot else LOAD_GROWTH, np.ones(3), 1 - swing / OVERSHOOT)
+            change = hebb(
+                GROWTH if last.kicked or overshot else LOAD_GROWTH,
+                np.ones(3),
+                (1 - swing / OVERSHOOT) * min(1, last.length / 10 if not before else 1),
+            )
         if self.weights[1:].sum() * self._noise > self._most_shake:
             change = np.minimum(change, 0)
         change[2] = min(change[2], change[1])

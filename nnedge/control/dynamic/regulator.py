@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from math import isfinite
 from typing import Self
 
+import numpy as np
+
 from nnedge.config import Plant
 from nnedge.control.dynamic.estimator import Estimator
 from nnedge.control.dynamic.horizon import Horizon
@@ -12,7 +14,7 @@ from nnedge.control.dynamic.pace import Pace
 from nnedge.models.dynamic import ProcessModel
 from nnedge.networks.fixed import FixedMLP
 from nnedge.networks.mlp import MLP
-from nnedge.records import Situation
+from nnedge.records import Recording, Situation
 
 MAX_BRIDGED = 5  # missed periods; after more, the past is unknown
 
@@ -27,6 +29,13 @@ class Regulator:
         self.number: int | None = None  # the row whose readings the estimator has seen
         self.refilling = 0  # periods before it may move
         self._refill, self._moves = pace.refill, len(plant.manipulated)
+
+    def warm_up(self, recording: Recording, number: int) -> None:
+        """Follow the last unbroken stretch of samples, which ends with the row `number`."""
+        rows = recording.stretches[-1]
+        inputs = np.hstack([recording.manipulated, recording.disturbances])
+        self.estimator.replay(recording.controlled[rows], inputs[rows])
+        self.number, self.refilling = number, max(self._refill - (rows.stop - rows.start), 0)
 
     def take_over(self, old: Self, recent: Sequence[Situation]) -> None:
         """Catch up on the rows that have passed since the learner last showed it one."""
