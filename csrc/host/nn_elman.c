@@ -49,6 +49,9 @@ void nn_elman_backward(const nn_elman *net, const float *trace, const float *err
     float *by_context = scratch, *by_sums = scratch + units, *second = gradient + (width + 1) * units;
     const float *hidden = net->work + cell->layers->output;
     memset(by_context, 0, sizeof *by_context * units);
+    float *feedback = scratch + 2 * units; /* the context's weights, transposed */
+    for (int j = 0; j < units; j++)
+        for (int k = 0; k < units; k++) feedback[j * units + k] = weight(cell, 0, width - units + k, j);
     while (rows--) {
         const float *signals = trace + rows * width, *error = errors + rows * m;
         nn_mlp_forward(cell, signals, net->work);
@@ -61,8 +64,7 @@ void nn_elman_backward(const nn_elman *net, const float *trace, const float *err
             add(second + j * m, hidden[j], error, m);
         }
         for (int i = 0; i <= width; i++) add(gradient + i * units, i < width ? signals[i] : 1.0f, by_sums, units);
-        for (int j = 0; j < units; j++)
-            for (int k = 0; k < units; k++) by_context[k] += weight(cell, 0, width - units + k, j) * by_sums[j];
+        for (int j = 0; j < units; j++) add(by_context, by_sums[j], feedback + j * units, units);
     }
 }
 

@@ -16,7 +16,7 @@ typedef struct {
 void nn_elman_run(const nn_elman *net, const float *x, size_t rows, float *y, float *trace);
 
 /* Backpropagation through time. errors[rows][outputs] are the derivatives of a cost by the outputs of the run
-   that left `trace`, and this adds those by the flat weights to `gradient`. `scratch` is 2 floats a unit. */
+   that left `trace`, and this adds those by the flat weights to `gradient`. `scratch` is units * (units + 2). */
 void nn_elman_backward(const nn_elman *net, const float *trace, const float *errors, size_t rows, float *gradient,
                        float *scratch);
 

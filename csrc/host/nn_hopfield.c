@@ -3,11 +3,6 @@
 #include <math.h>
 #include <stddef.h>
 
-static void add(double *restrict fields, double change, const double *restrict weights, int n)
-{
-    for (int j = 0; j < n; j++) fields[j] += change * weights[j];
-}
-
 /* A move by d lowers the energy by d * field + self * d * d / 2. */
 static double best_place(double v, double field, double self, double low, double high)
 {
@@ -20,7 +15,6 @@ static double best_place(double v, double field, double self, double low, double
 int nn_hopfield_settle(const double *w, int n, const double *low, const double *high, double rest, int sweeps,
                        double *v, double *fields)
 {
-    for (int i = 0; i < n; i++) add(fields, v[i], w + (size_t)i * n, n);
     for (; sweeps > 0; sweeps--) {
         int moved = 0;
         for (int i = 0; i < n; i++) {
@@ -28,7 +22,8 @@ int nn_hopfield_settle(const double *w, int n, const double *low, const double *
             double place = best_place(v[i], fields[i], weights[i], low[i], high[i]);
             if (place == v[i]) continue;
             moved |= fabs(place - v[i]) > rest * (high[i] - low[i]);
-            add(fields, place - v[i], weights, n);
+            double change = place - v[i];
+            for (int j = 0; j < n; j++) fields[j] += change * weights[j];
             v[i] = place;
         }
         if (!moved) return 1;

@@ -26,13 +26,19 @@ static float *weight(const nn_mlp *net, int layer, int input, int unit)
     return net->weights + at->weights + input * at->input_step + unit * at->unit_step;
 }
 
-void nn_radial_nearest(const nn_mlp *net, const float *x, size_t rows, int64_t *units, float *squares, float *work)
+int nn_radial_nearest(const nn_mlp *net, const double *x, size_t rows, int64_t *units, float *squares, float *work)
 {
+    float *scaled = NN_SPARE(net, work);
+    int unit = 0;
     for (size_t r = 0; r < rows; r++) {
-        nn_mlp_forward(net, x + r * net->inputs, work);
-        units[r] = nearest(net, 0, work);
-        squares[r] = NN_SUMS(net, work)[net->layers->output + units[r]];
+        for (int i = 0; i < net->inputs; i++) scaled[i] = (float)((*x++ - net->offset[i]) / net->scale[i]);
+        nn_mlp_forward(net, scaled, work);
+        unit = nearest(net, 0, work);
+        float square = NN_SUMS(net, work)[net->layers->output + unit];
+        if (!(square < INFINITY)) return -1;
+        if (units) units[r] = unit, squares[r] = square;
     }
+    return unit;
 }
 
 void nn_radial_compete(nn_mlp *net, const float *x, const int64_t *order, size_t count, float rate, int columns,

@@ -1,11 +1,12 @@
-/* Learning in networks whose first layer is radial. Values are in network units, and `work` is the network's. */
+/* Learning in networks whose first layer is radial. Rows to learn are in network units, and `work` is the network's. */
 #ifndef NN_RADIAL_H
 #define NN_RADIAL_H
 
 #include "nn_mlp.h"
 
-/* For each row, the unit whose centre is nearest, and the squared distance to it. */
-void nn_radial_nearest(const nn_mlp *net, const float *x, size_t rows, int64_t *units, float *squares, float *work);
+/* For each row, in engineering units, the unit whose centre is nearest and the squared distance to it, unless
+   `units` is NULL. Returns the last row's unit, or -1 if a row is not finite. */
+int nn_radial_nearest(const nn_mlp *net, const double *x, size_t rows, int64_t *units, float *squares, float *work);
 
 /* Competitive learning on the rows that `order` names. The units form a grid of `columns` columns. One that
    lies r rows and c columns from the nearest, both below `reach`, moves rate * pull[r] * pull[c] of the way

@@ -5,23 +5,26 @@ from numpy.typing import NDArray
 
 from nnedge.kernel import lib, pointer
 from nnedge.networks.float_core import FloatCore, Singles
-from nnedge.networks.network import Floats
+from nnedge.networks.network import Floats, Scaling
 from nnedge.networks.shape import Shape
 from nnedge.records import Array
 
 STAGES = 20  # of a fit, each at a lower rate
-STEPS_PER_UNIT = 15  # in each stage
+STEPS_PER_UNIT = 10  # in each stage
 SPAN = 2.5  # radii beyond which a neighbour is left alone
 
 
 class RadialLayer:
     """Gaussian units on their own. Nothing here checks its arguments or takes a lock."""
 
-    def __init__(self, centres: Floats, widths: Array | float = 1.0) -> None:
+    def __init__(self, centres: Floats, widths: Array | float = 1.0, scaling: Scaling | None = None) -> None:
+        """With a `scaling`, `nearest` takes engineering units."""
         units, inputs = centres.shape
         self._core = FloatCore(Shape.of([inputs, units], [], "linear", False))
         self._core.c.radial = 1
         self._core.set_weights(np.concatenate([centres.T.ravel(), np.ones(units) / widths]))
+        if scaling:
+            self._core.set_scaling(scaling, Scaling(np.zeros(units), 1))
 
     @property
     def centres(self) -> Array:
@@ -32,12 +35,12 @@ class RadialLayer:
         lib.nn_mlp_predict_floats(self._core.c, pointer(x), pointer(y), len(x), self._core.work)
         return y
 
-    def nearest(self, x: Singles) -> tuple[NDArray[np.int64], Singles]:
-        """Each row's nearest unit, and its squared distance."""
-        units, squares = np.empty(len(x), np.int64), np.empty(len(x), np.float32)
+    def nearest(
+        self, x: Array, units: NDArray[np.int64] | None = None, squares: Singles | None = None
+    ) -> int:
+        """The last row's nearest unit, or -1 if a row is not finite. The arrays get every row's."""
         arrays = pointer(units), pointer(squares), self._core.work
-        lib.nn_radial_nearest(self._core.c, pointer(x), len(x), *arrays)
-        return units, squares
+        return int(lib.nn_radial_nearest(self._core.c, pointer(x), x.size // x.shape[-1], *arrays))
 
     def compete(
         self, x: Singles, order: NDArray[np.int64], rate: float, columns: int = 1, radius: float = 0.0
@@ -82,5 +85,6 @@ def _scattered(rows: Floats, count: int, random: np.random.Generator) -> Floats:
     for draw in random.random(count):
         totals = squares.cumsum()
         drawn.append(pool[:, totals.searchsorted(draw * totals[-1])])
-        squares = np.minimum(squares, ((pool - drawn[-1][:, None]) ** 2).sum(axis=0))
+        gaps = pool - drawn[-1][:, None]
+        np.minimum(squares, np.einsum("ij,ij->j", gaps, gaps), out=squares)
     return np.array(drawn)

@@ -1,7 +1,7 @@
 """The Hopfield network: symmetric feedback that descends an energy, as a memory and as an optimiser."""
 
 import threading
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +19,26 @@ ROUNDS = 500
 REST = 1e-9  # of a unit's range: a smaller move is none
 
 
+class _Memory(NamedTuple):
+    """The weights project onto the patterns, less each unit's weight on itself."""
+
+    patterns: Array
+    duals: Array  # the patterns' pseudo-inverse
+    diagonal: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, patterns: Array) -> Self:
+        duals = patterns.T @ np.linalg.pinv(patterns @ patterns.T, 1e-10, hermitian=True)
+        projection = duals @ patterns
+        diagonal = projection.diagonal().copy()
+        return cls(patterns, duals, diagonal, (projection + projection.T) / 2 - np.diag(diagonal))
+
+    def fields(self, values: Array) -> Array:
+        """values @ weights, by the shorter way through the patterns."""
+        return np.asarray(values.dot(self.duals).dot(self.patterns) - self.diagonal * values)
+
+
 class Hopfield(files.Saved):
     """A memory of patterns of -1 and 1. Threads may share one."""
 
@@ -26,16 +46,16 @@ class Hopfield(files.Saved):
         if not (isinstance(units, int | np.integer) and 1 <= units <= MAX_UNITS):
             raise InputError(f"units must be a whole number from 1 to {MAX_UNITS}, not {units!r}")
         self.units = int(units)
-        self._patterns, self._weights = np.empty((0, self.units)), np.zeros((self.units, self.units))
+        self._memory = _Memory.of(np.empty((0, self.units)))
         self._limits = np.full(self.units, -1.0), np.full(self.units, 1.0)
-        self._lock = threading.Lock()  # for `store` alone, which replaces the arrays and never changes them
+        self._lock = threading.Lock()  # for `store` alone, which replaces the memory whole
 
     def __repr__(self) -> str:
-        return f"<Hopfield of {self.units} units and {len(self._patterns)} patterns>"
+        return f"<Hopfield of {self.units} units and {len(self._memory.patterns)} patterns>"
 
     @property
     def weights(self) -> Array:
-        return self._weights.copy()
+        return self._memory.weights.copy()
 
     def store(self, patterns: ArrayLike) -> Self:
         """Add one pattern or several.
@@ -44,24 +64,22 @@ class Hopfield(files.Saved):
         """
         new = self._checked(patterns, "patterns", unknown=False).reshape(-1, self.units)
         with self._lock:
-            held = np.unique(np.vstack([self._patterns, new]), axis=0)
+            held = np.unique(np.vstack([self._memory.patterns, new]), axis=0)
             if len(held) >= max(self.units, 2):
                 raise InputError(f"{self.units} units cannot hold {len(held)} different patterns")
-            weights = held.T @ np.linalg.pinv(held @ held.T, 1e-10, hermitian=True) @ held
-            np.fill_diagonal(weights, 0)
-            self._patterns, self._weights = held, (weights + weights.T) / 2
+            self._memory = _Memory.of(held)
         return self
 
     def recall(self, pattern: ArrayLike) -> Array:
         """Where the units come to rest from this pattern, or from each of several. 0 means unknown."""
-        values, weights = self._checked(pattern, "pattern", unknown=True), self._weights
-        for row in values.reshape(-1, self.units):
-            _settle(weights, np.zeros(self.units), *self._limits, row, ROUNDS * SWEEPS)
+        values, memory = self._checked(pattern, "pattern", unknown=True), self._memory
+        for row in values if values.ndim == 2 else [values]:
+            _settle(memory.weights, memory.fields(row), *self._limits, row, ROUNDS * SWEEPS)
         return values
 
     def energy(self, pattern: ArrayLike) -> float | Array:
         values = self._checked(pattern, "pattern", unknown=True)
-        return -0.5 * (values @ self._weights * values).sum(axis=-1)  # type: ignore[no-any-return]
+        return -0.5 * (self._memory.fields(values) * values).sum(axis=-1)  # type: ignore[no-any-return]
 
     def _checked(self, patterns: ArrayLike, name: str, unknown: bool) -> Array:
         values = as_rows(patterns, self.units, name).astype(np.float64)
@@ -85,13 +103,13 @@ class Hopfield(files.Saved):
         weights, bias, low, high, start = _network_for(quadratic, linear, low, high, start)
         values = start.clip(low, high)
         for _ in range(ROUNDS):
-            if _settle(weights, fields := bias.copy(), low, high, values, SWEEPS):
+            if _settle(weights, fields := weights @ values + bias, low, high, values, SWEEPS):
                 return values
             _leap(weights, fields, low, high, values)
         raise Failure(f"the network did not come to rest within {ROUNDS * SWEEPS:,} sweeps")
 
     def state(self) -> State:
-        return {"kind": "hopfield", "patterns": self._patterns.astype(np.int8)}
+        return {"kind": "hopfield", "patterns": self._memory.patterns.astype(np.int8)}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -133,9 +151,7 @@ def _network_for(
         vectors[0], vectors[1], vectors[2] = linear, low, high
         vectors[3] = vectors[1] / 2 + vectors[2] / 2 if start is None else start
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"linear, low, high and start must match the rows of quadratic ({error})"
-        ) from None
+        raise InputError(f"linear, low, high and start must match the rows of quadratic ({error})") from None
     if matrix.shape != (len(matrix),) * 2 or not 1 <= len(matrix) <= MAX_UNITS:
         raise InputError(f"quadratic must be square, of side 1 to {MAX_UNITS}, not {matrix.shape}")
     if not np.isfinite(vectors).all():

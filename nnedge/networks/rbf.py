@@ -12,7 +12,7 @@ from nnedge.kernel import lib, pointer
 from nnedge.networks.competitive import RadialLayer, place_units, spacing
 from nnedge.networks.float_core import FloatCore, Singles
 from nnedge.networks.layered import Layered, in_network_units
-from nnedge.networks.network import Fit, as_rows, as_samples
+from nnedge.networks.network import Fit, Scaling, as_rows, as_samples
 from nnedge.networks.rules import checked_rate
 from nnedge.networks.shape import Shape
 from nnedge.records import Array
@@ -53,16 +53,18 @@ class RBF(Layered):
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh: competitive learning places the centres, and ridge regression finds the outputs."""
         x, y = as_samples(x, y, self.inputs, self.outputs)
-        draft = self.copy().scale_to(x, y)  # so that an interrupted fit changes nothing
-        rows, targets = draft._samples(x, y)
+        scaling = Scaling.spanning(x), Scaling.spanning(y)
+        rows, targets = in_network_units(x, scaling[0], "x"), in_network_units(y, scaling[1], "y")
         centres, gaps = place_units(rows, self._placed, self.seed)
         path = np.ones((len(rows), 1 + self.shape.linear_path * self.inputs))
         path[:, :-1] = rows[:, : path.shape[1] - 1]
-        fits = [_regress(RadialLayer(centres, width * gaps), rows, path, targets) for width in WIDTHS]
-        best = int(np.argmin([score for score, _ in fits]))
+        some = np.random.default_rng(self.seed).permutation(len(rows))[: 300 + 5 * self._placed]
+        trial = rows[some], path[some], targets[some]
+        width = min(WIDTHS, key=lambda width: _regress(RadialLayer(centres, width * gaps), *trial)[0])
+        outputs = _regress(RadialLayer(centres, width * gaps), rows, path, targets)[1]
         with self._lock:
-            self._install(centres, WIDTHS[best] * gaps, fits[best][1])
-            self.scaling = draft.scaling
+            self._install(centres, width * gaps, outputs)
+            self.scaling = scaling
             error = self._core.errors(rows, targets).sum() / targets.size
             self.last_fit = Fit("ridge regression", len(WIDTHS), float(error))
         return self
@@ -100,9 +102,8 @@ class RBF(Layered):
         first[:-1], first[-1], second[:] = centres.T, 1 / widths, outputs
         with self._lock:
             if shape != self.shape:
-                self.shape, self._core = shape, FloatCore(shape)
-                self._core.c.radial = 1
-                self._core.set_scaling(*self._scaling)
+                self._core.lay_out(shape)
+                self.shape = shape
             self.weights = weights
 
     def state(self) -> State:
@@ -130,7 +131,7 @@ def _regress(layer: RadialLayer, x: Singles, path: Array, y: Singles) -> tuple[f
     parts = (slice(start, start + CHUNK) for start in range(0, rows, CHUNK))
     tables = (np.hstack([path[part], y[part], layer.outputs(x[part])]) for part in parts)
     gram = np.asarray(sum(table.T @ table for table in tables))
-    explained = np.linalg.pinv(gram[:free, :free], 1e-10, hermitian=True) @ gram[:free, free:]
+    explained = np.linalg.solve(gram[:free, :free] + 1e-12 * rows * np.eye(free), gram[:free, free:])
     rest = gram[free:, free:] - gram[free:, :free] @ explained
     spectrum, axes = np.linalg.eigh(rest[outputs:, outputs:])
     along = axes.T @ rest[outputs:, :outputs]

@@ -14,12 +14,11 @@ from nnedge.errors import InputError
 from nnedge.kernel import lib, pointer
 from nnedge.networks.float_core import FloatCore, Singles
 from nnedge.networks.layered import Layered
-from nnedge.networks.network import Fit, Floats, as_samples
+from nnedge.networks.network import Fit, Floats, Scaling, as_samples
 from nnedge.networks.shape import Shape
 from nnedge.records import Array
 
-PERCEPTRON_STEPS = 200_000  # a fit's effort on classes that no plane separates
-MIN_PASSES, MAX_PASSES = 5, 1000
+PERCEPTRON_STEPS, MIN_PASSES = 4000, 4  # a fit's default effort
 
 
 def hebb(rate: float, inputs: ArrayLike, output: ArrayLike) -> Array:
@@ -66,6 +65,18 @@ class _SingleLayer(Layered):
         samples = pointer(x), pointer(y), pointer(order), len(order)
         lib.nn_delta_learn(self._core.c, *samples, rate, self._core.work)
 
+    def _least_squares(self, x: ArrayLike, y: ArrayLike) -> tuple[Self, Singles, Singles]:
+        """A new network with the least-squares weights for these rows, and the rows in its units."""
+        x, y = as_samples(x, y, self.inputs, self.outputs)
+        draft = self.copy()
+        draft.scaling = Scaling.spanning(x), Scaling.spanning(y)
+        rows, targets = draft._samples(x, y)
+        table = np.ones((len(rows), self.inputs + 1))
+        table[:, :-1] = rows
+        ridge = 1e-12 * len(rows) * np.eye(self.inputs + 1)  # for inputs that repeat others
+        draft.weights = np.linalg.solve(table.T @ table + ridge, table.T @ targets).ravel()
+        return draft, rows, targets
+
     def _adopt(self, draft: Self, weights: Array, report: Fit) -> Self:
         with self._lock:
             self.weights, self.scaling, self.last_fit = weights, draft.scaling, report
@@ -94,13 +105,9 @@ class Adaline(_SingleLayer):
 
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Go straight to the least-squares weights, which the delta rule only nears."""
-        x, y = as_samples(x, y, self.inputs, self.outputs)
-        draft = self.copy().scale_to(x, y)
-        rows, targets = draft._samples(x, y)
-        table = np.hstack([rows, np.ones((len(rows), 1))])
-        weights = np.linalg.pinv(table.T @ table, 1e-12, hermitian=True) @ (table.T @ targets)
-        error = float(np.mean((table @ weights - targets) ** 2))
-        return self._adopt(draft, weights.ravel(), Fit("least squares", 1, error))
+        draft, rows, targets = self._least_squares(x, y)
+        error = float(draft._core.errors(rows, targets).sum() / targets.size)
+        return self._adopt(draft, draft.weights, Fit("least squares", 1, error))
 
 
 class Perceptron(_SingleLayer):
@@ -108,21 +115,23 @@ class Perceptron(_SingleLayer):
 
     activation, kind = "sign", "perceptron"
 
-    def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
-        """Learn afresh until no row is wrong. Failing that, keep each output's best weights."""
-        x, y = as_samples(x, y, self.inputs, self.outputs)
-        draft = type(self)(self.shape.sizes).scale_to(x, y)
-        rows, targets = draft._samples(x, y)
-        random = np.random.default_rng(self.seed)
-        best, least = np.zeros((self.inputs + 1, self.outputs)), np.full(self.outputs, np.inf)
-        passes, done = min(max(PERCEPTRON_STEPS // len(rows), MIN_PASSES), MAX_PASSES), 0
+    def fit(self, x: ArrayLike, y: ArrayLike, *, passes: int | None = None) -> Self:
+        """From the least-squares plane, pass over the rows until none is wrong, and keep the best weights.
+
+        Classes that only a narrow gap separates need more `passes` than the default.
+        """
+        if passes is not None and passes < 1:
+            raise InputError(f"passes must be at least 1, not {passes}")
+        draft, rows, targets = self._least_squares(x, y)
+        passes = passes or max(PERCEPTRON_STEPS // len(rows), MIN_PASSES)
+        order, done = np.random.default_rng(self.seed).permutation(len(rows)), 0
+        best, least = draft.weights.reshape(-1, self.outputs), draft._core.errors(rows, targets)
         while done < passes and least.any():
-            # Once the first half has failed to separate them, a falling rate averages the mistakes out.
-            draft._learn(rows, targets, random.permutation(len(rows)), min(1.0, 2 - 2 * done / passes) ** 3)
+            draft._learn(rows, targets, order, 0.1 * (1 - done / passes) ** 2)
             squares = draft._core.errors(rows, targets)
             best = np.where(squares < least, draft.weights.reshape(best.shape), best)
             least, done = np.minimum(least, squares), done + 1
-        return self._adopt(draft, best.ravel(), Fit("delta rule", done, float(least.sum() / y.size)))
+        return self._adopt(draft, best.ravel(), Fit("delta rule", done, float(least.sum() / targets.size)))
 
     def _samples(self, x: Floats, y: Floats) -> tuple[Singles, Singles]:
         rows, targets = super()._samples(x, y)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,7 +13,7 @@ from nnedge.networks import files
 from nnedge.networks.competitive import RadialLayer
 from nnedge.networks.float_core import Singles
 from nnedge.networks.layered import in_network_units
-from nnedge.networks.network import Scaling, as_rows, require_finite
+from nnedge.networks.network import Floats, Scaling, as_rows, require_finite
 from nnedge.networks.rules import checked_rate
 from nnedge.networks.shape import MAX_UNITS, Shape
 from nnedge.records import Array
@@ -45,19 +45,27 @@ class SOM(files.Saved):
         with self._lock:
             return self._scaling.from_network(self._layer.centres)
 
-    def predict(self, x: ArrayLike) -> NDArray[np.int64]:
+    def predict(self, x: ArrayLike) -> int | NDArray[np.int64]:
         """The number of the nearest cell, for one row or for each of a batch."""
-        return self._nearest(x)[0]
+        rows = as_rows(x, self.inputs, "x")
+        return self._nearest(rows) if rows.ndim == 1 else self._each_nearest(rows)[0]
 
     def distance(self, x: ArrayLike) -> Array:
         """How far that cell is. A row far from every cell lies outside the regions that the map has seen."""
-        return np.sqrt(self._nearest(x)[1], dtype=np.float64)
+        return np.sqrt(self._each_nearest(as_rows(x, self.inputs, "x"))[1], dtype=np.float64)
 
-    def _nearest(self, x: ArrayLike) -> tuple[NDArray[np.int64], Singles]:
-        rows = as_rows(x, self.inputs, "x")
+    def _each_nearest(self, rows: Floats) -> tuple[NDArray[np.int64], Singles]:
+        cells, squares = np.empty(rows.shape[:-1], np.int64), np.empty(rows.shape[:-1], np.float32)
+        self._nearest(rows, cells, squares)
+        return cells, squares
+
+    def _nearest(self, rows: Floats, *results: NDArray[Any]) -> int:
         with self._lock:
-            cells, squares = self._layer.nearest(in_network_units(rows, self._scaling, "x"))
-        return (cells, squares) if rows.ndim == 2 else (cells[0], squares[0])
+            cell = self._layer.nearest(rows.astype(np.float64, copy=False), *results)
+        if cell < 0:
+            require_finite(rows, "x")
+            raise InputError("x is far outside the map's scaling")
+        return cell
 
     def fit(self, x: ArrayLike) -> Self:
         """Learn afresh, from a grid laid flat along the rows' two main directions."""
@@ -68,7 +76,7 @@ class SOM(files.Saved):
         spreads = np.where((spreads := spanned.std(axis=0)) > 1e-6, spreads, 1.0)
         scaling = Scaling(spanning.from_network(spanned.mean(axis=0)), spanning.scale * spreads)
         rows = in_network_units(x, scaling, "x")
-        layer = RadialLayer(self._plane(rows.T @ rows.astype(np.float64) / len(rows)))
+        layer = RadialLayer(self._plane(rows.T @ rows.astype(np.float64) / len(rows)), scaling=scaling)
         layer.settle(rows, np.random.default_rng(self.seed), self.grid[1], max(self.grid) / 3)
         with self._lock:
             self._scaling, self._layer = scaling, layer
@@ -100,5 +108,6 @@ class SOM(files.Saved):
         centres, scaling = np.array(state["centres"], np.float64), Scaling(**state["inputs"])
         if centres.shape != net.centres.shape or len(scaling.scale) != net.inputs:
             raise InputError(f"its arrays do not fit {net}")
-        net._layer, net._scaling = RadialLayer(in_network_units(centres, net._scaling, "centres")), scaling
+        net._layer = RadialLayer(in_network_units(centres, net._scaling, "centres"), scaling=scaling)
+        net._scaling = scaling
         return net

@@ -12,10 +12,11 @@ from nnedge.networks.shape import Shape
 from nnedge.records import Array
 
 MARQUARDT_WEIGHTS = 400  # each row costs the square of this, so larger networks backpropagate
-STARTS, STAGES, ITERATIONS = 3, 4, 14  # the best start goes on through the stages
+STARTS, STAGES = 3, 4  # the best start goes on through the stages
+ITERATIONS = 14  # of each
 PENALTY = 20.0  # on the squared weights, per unit of the mean squared error so far
 WINDOW = 48  # rows that an error is propagated back through
-WINDOWS = 12_000  # the effort of a fit by backpropagation
+WINDOWS = 6000  # the effort of a fit by backpropagation
 
 
 class ElmanCore(FloatCore):
@@ -42,7 +43,7 @@ class ElmanCore(FloatCore):
     def gradient(self, trace: Singles, errors: Singles) -> Singles:
         """That of half the sum of squared errors, given the outputs less the targets."""
         gradient = np.zeros(self.shape.weight_count, np.float32)
-        arrays = pointer(gradient), pointer(np.empty(2 * self.units, np.float32))
+        arrays = pointer(gradient), pointer(np.empty(self.units * (self.units + 2), np.float32))
         lib.nn_elman_backward(self._elman.c, pointer(trace), pointer(errors), len(trace), *arrays)
         return gradient
 

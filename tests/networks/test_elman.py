@@ -88,7 +88,10 @@ def test_the_jacobian_matches_finite_differences_and_keeps_the_context():
 def test_online_learning_follows_a_change(fitted):
     (x, y), (fresh, wanted) = lag(2000, 2, pole=0.8), lag(1000, 3, pole=0.8)
     net = fitted.copy()
-    assert free_run_error(net.reset().partial_fit(x, y), fresh, wanted) < free_run_error(fitted.copy(), fresh, wanted) / 4
+    assert (
+        free_run_error(net.reset().partial_fit(x, y), fresh, wanted)
+        < free_run_error(fitted.copy(), fresh, wanted) / 4
+    )
 
 
 def test_a_row_may_be_predicted_and_then_learnt(fitted):

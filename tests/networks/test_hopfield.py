@@ -52,7 +52,7 @@ def test_no_sweep_of_the_continuous_form_raises_any_energy(seed):
     energies = []
     for _ in range(10):
         energies.append(-values @ weights @ values / 2 - bias @ values)
-        _settle(weights, bias.copy(), np.full(9, -1.0), np.full(9, 2.0), values, 1)
+        _settle(weights, weights @ values + bias, np.full(9, -1.0), np.full(9, 2.0), values, 1)
     assert np.diff(energies).max() < 1e-12
     assert energies[-1] < energies[0]
     rest = Hopfield.minimise(-weights, -bias, -1, 2)
@@ -62,7 +62,11 @@ def test_no_sweep_of_the_continuous_form_raises_any_energy(seed):
 @given(seeds, st.integers(1, 30), st.integers(1, 30), st.integers(0, 5))
 def test_the_optimiser_agrees_with_scipy_however_ill_conditioned(seed, rows, units, decades):
     random = np.random.default_rng(seed)
-    a = random.normal(size=(rows, units)) * np.logspace(0, -decades, rows)[:, None] * 10 ** random.uniform(-2, 2, units)
+    a = (
+        random.normal(size=(rows, units))
+        * np.logspace(0, -decades, rows)[:, None]
+        * 10 ** random.uniform(-2, 2, units)
+    )
     b = a @ random.normal(size=units)
     found, best = Hopfield.minimise(a.T @ a, -a.T @ b, -1, 1), lsq_linear(a, b, (-1, 1), "bvls", 1e-14).x
     assert np.abs(found).max() <= 1

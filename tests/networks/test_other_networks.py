@@ -68,14 +68,18 @@ def test_any_damaged_part_of_a_file_is_refused(name, tmp_path):
         (X[:, :1], "shape"),
         (X[None], "shape"),
         (X.astype(str), "real numbers"),
-        (np.where(X == X[7, 1], np.nan, X), "nan in row 7, column 1"),
-        (np.where(X == X[7, 1], np.inf, X), "inf in row 7, column 1"),
+        (np.where(X[7, 1] == X, np.nan, X), "nan in row 7, column 1"),
+        (np.where(X[7, 1] == X, np.inf, X), "inf in row 7, column 1"),
     ],
 )
 def test_bad_rows_are_named_and_change_nothing(name, x, message):
     net = fitted(name)
     before = archive.pack(net.state())
-    for call, arguments in (net.predict, (x,)), (net.fit, samples(name, x)), (net.partial_fit, samples(name, x)):
+    for call, arguments in (
+        (net.predict, (x,)),
+        (net.fit, samples(name, x)),
+        (net.partial_fit, samples(name, x)),
+    ):
         with pytest.raises(InputError, match=message):
             call(*arguments)
     assert archive.pack(net.state()) == before
@@ -101,7 +105,7 @@ def test_threads_that_learn_and_predict_at_once_lose_no_step(name):
     def work(_):
         for _ in range(10):
             net.partial_fit(*rows)
-            assert np.isfinite([*net.predict(X).flat, *net.predict(X[0]).flat]).all()
+            assert np.isfinite([*net.predict(X).flat, *np.ravel(net.predict(X[0]))]).all()
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(4)))

@@ -83,7 +83,10 @@ def test_learning_goes_on_when_every_unit_is_in_use():
 
 def test_the_linear_path_carries_a_linear_process_past_its_history():
     x, y = rebar(300, 0)
-    wider = [2 * (part - old.mean(axis=0)) + old.mean(axis=0) for part, old in zip(rebar(100, 1), (x, y), strict=True)]
+    wider = [
+        2 * (part - old.mean(axis=0)) + old.mean(axis=0)
+        for part, old in zip(rebar(100, 1), (x, y), strict=True)
+    ]
     assert rmse(RBF([6, 25, 1]).fit(x, y), *wider) < 0.01
 
 

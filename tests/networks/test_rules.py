@@ -20,7 +20,9 @@ def test_the_delta_rule_descends_the_squared_error():
     assert delta(0.1, x, target - y, 1 - y**2) == pytest.approx(-0.1 * gradient)
 
 
-@pytest.mark.parametrize(("kind", "unit"), [(Adaline, lambda s: s), (Perceptron, lambda s: np.where(s >= 0, 1, -1))])
+@pytest.mark.parametrize(
+    ("kind", "unit"), [(Adaline, lambda s: s), (Perceptron, lambda s: np.where(s >= 0, 1, -1))]
+)
 def test_online_learning_matches_the_reference(kind, unit):
     random = np.random.default_rng(0)
     x, y = random.normal(size=(60, 5)), random.choice([-1, 1], (60, 19))
@@ -33,13 +35,21 @@ def test_online_learning_matches_the_reference(kind, unit):
 def test_adaline_finds_the_gains_and_follows_a_shift():
     x, y = rebar(500, 0)
     net = Adaline([6, 1]).fit(x, y)
-    assert net.jacobian(x[0])[0] == pytest.approx(np.array([-156.8, -4.6, 29.3, 0.21, 50, -1]) / 4.1, rel=1e-3)
+    assert net.jacobian(x[0])[0] == pytest.approx(
+        np.array([-156.8, -4.6, 29.3, 0.21, 50, -1]) / 4.1, rel=1e-3
+    )
     assert net.partial_fit(x, y + 20).predict(x) == pytest.approx(y + 20, abs=0.01)
 
 
 def test_a_perceptron_gives_back_the_labels_that_it_was_given():
     labels = [[0, 5], [0, 9], [0, 9], [1, 9]]
     assert Perceptron([2, 2]).fit(CORNERS, labels).predict(CORNERS).tolist() == labels
+
+
+def test_a_perceptron_separates_a_narrow_gap_given_the_passes():
+    x = np.random.default_rng(0).exponential(size=(300, 3))
+    y = np.sign(x @ [[1], [-2], [0.5]] - 2)
+    assert np.array_equal(Perceptron([3, 1]).fit(x, y, passes=2000).predict(x), y)
 
 
 def test_a_perceptron_keeps_its_best_weights_when_no_plane_separates():

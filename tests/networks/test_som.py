@@ -24,8 +24,10 @@ def test_competition_matches_the_reference(width, radius):
         centres += 0.3 * pull[:, None] * (row - centres)
     assert layer.centres == pytest.approx(centres, abs=1e-5)
     squares = ((x[:, None] - centres) ** 2).sum(axis=2)
-    assert layer.nearest(x)[0].tolist() == squares.argmin(axis=1).tolist()
-    assert layer.nearest(x)[1] == pytest.approx(squares.min(axis=1), abs=1e-4)
+    units, least = np.empty(50, np.int64), np.empty(50, np.float32)
+    assert layer.nearest(x.astype(float), units, least) == units[-1]
+    assert units.tolist() == squares.argmin(axis=1).tolist()
+    assert least == pytest.approx(squares.min(axis=1), abs=1e-4)
 
 
 def test_operating_regions_share_no_cell_and_a_new_one_is_far():
