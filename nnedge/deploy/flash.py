@@ -1,34 +1,32 @@
 """Sending an image to a board, so that it always holds the old one or the new one."""
 
 from collections.abc import Sequence
+from contextlib import closing
 
+from nnedge.config import Manipulated, Plant
 from nnedge.errors import Failure, InputError
 from nnedge.io.board.image import FORMAT
-from nnedge.io.board.registers import ACTIVE_IMAGE, IMAGE_SIZE, STAGED_IMAGE, Facts, Registers
-from nnedge.io.board.wiring import UNO_A0, Channel, Kind
+from nnedge.io.board.registers import ACTIVE_IMAGE, CHANNELS, IMAGE_SIZE, STAGED_IMAGE, Facts, Registers
+from nnedge.io.board.wiring import NO_READING, UNO_A0, Channel, Kind, channels_of
+from nnedge.io.drivers import make_port
+from nnedge.io.link import io_of
+from nnedge.io.port import PortError
 from nnedge.records import Progress
 
 _CHUNK = 32  # bytes in one request; an Uno's EEPROM takes 0.11 s for them
 
 
-def check_fit(facts: Facts, image: bytes, channels: Sequence[Channel], widest_layer: int) -> None:
+def check_fit(facts: Facts, image: bytes, channels: Sequence[Channel], memory: int) -> None:
+    """`memory` is the RAM that the image's model needs."""
     if facts.format < FORMAT:
         raise InputError(f"the firmware reads format {facts.format}, not {FORMAT}: upload a newer one")
-    if len(image) > facts.slot_size:
-        raise InputError(
-            f"the image has {len(image)} bytes, and this board holds {facts.slot_size}; "
-            + (
-                "reduce model.hidden"
-                if facts.widest_layer
-                else "it is only a bridge, so remove board.standalone"
-            )
+    if len(image) > facts.slot_size or memory > facts.model_memory:
+        advice = (
+            "Reduce model.hidden" if facts.model_memory else "It is only a bridge: remove board.standalone"
         )
-    if widest_layer and not facts.widest_layer:
-        raise InputError("this board is only a bridge, and cannot run a model: remove board.standalone")
-    if widest_layer > facts.widest_layer:
         raise InputError(
-            f"the network has a layer of {widest_layer} units, and this board has memory for "
-            f"{facts.widest_layer}; reduce model.hidden"
+            f"the image does not fit: it needs {len(image)} bytes of storage and {memory} of memory, "
+            f"and this board has {facts.slot_size} and {facts.model_memory}. {advice}"
         )
     for channel in channels:
         able = {Kind.ANALOG: facts.analog_pins, Kind.PWM: facts.pwm_pins}.get(
@@ -59,3 +57,41 @@ def flash(board: Registers, image: bytes, progress: Progress) -> None:
     board.write(IMAGE_SIZE, [len(image)])
     if not holds(board, image):
         raise Failure("the board did not start the new image; flash it again")
+
+
+def deliver(plant: Plant, image: bytes, memory: int, dry_run: bool, progress: Progress) -> str:
+    """Check the image against the board, and flash it. Returns what happened, in plain words."""
+    with closing(make_port(io_of(plant), {})) as modbus:
+        try:
+            modbus.open()
+        except PortError as error:
+            if dry_run:
+                return f"Dry run: nothing was written. Its size and pins are unchecked, for want of a board ({error})."
+            raise
+        board = Registers(modbus)
+        facts = board.facts()
+        check_fit(facts, image, channels_of(plant), memory)
+        if dry_run:
+            held = (
+                "this image already" if holds(board, image) else "another" if facts.image_size else "none yet"
+            )
+            return f"Dry run: nothing was written. It fits the board's {facts.slot_size}; the board holds {held}."
+        flash(board, image, progress)
+    return "Flashed, read back and verified."
+
+
+def channel_rows(plant: Plant) -> list[dict[str, str | int]]:
+    """What the board will enforce, in engineering units, after rounding to its counts."""
+    rows: list[dict[str, str | int]] = []
+    for register, channel in enumerate(channels_of(plant), CHANNELS):
+        name, limits = channel.key.removesuffix(".address"), ""
+        tag = plant.tags.get(name.partition(".")[2]) if name != channel.key else None
+        if tag and (isinstance(tag, Manipulated) or channel.high != NO_READING or channel.low):
+            low, high = sorted(
+                channel.value(tag, min(end, channel.top)) for end in (channel.low, channel.high)
+            )
+            limits = f"trips outside {low:g} to {high:g}"
+            if isinstance(tag, Manipulated):
+                limits = f"{low:g} to {high:g}, safe at {channel.value(tag, channel.rest):g}"
+        rows.append({"tag": name, "address": channel.address, "register": register, "limits": limits})
+    return rows

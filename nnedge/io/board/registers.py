@@ -24,7 +24,7 @@ class State(IntEnum):
 class Facts:
     format: int  # the newest that the firmware reads
     slot_size: int
-    widest_layer: int  # 0 if it cannot run a model
+    model_memory: int  # bytes; 0 if it cannot run a model
     digital_pins: int  # bit n is set if pin n can serve
     analog_pins: int
     pwm_pins: int
@@ -37,7 +37,7 @@ class Status:
     tripped_channel: int
     tripped_reading: int
     steps: int
-    weight_switches: int
+    changes: int
     values: list[int]
 
 
@@ -66,5 +66,5 @@ class Registers:
         return Facts(*facts)
 
     def status(self, channels: int = 0) -> Status:
-        state, channel, reading, steps, switches, *values = self.read(STATE, CHANNELS - STATE + channels)
-        return Status(state, channel, reading, steps, switches, values)
+        state, channel, reading, steps, changes, *values = self.read(STATE, CHANNELS - STATE + channels)
+        return Status(state, channel, reading, steps, changes, values)

@@ -63,7 +63,7 @@ class Channel:
 
 def channels_of(plant: Plant) -> list[Channel]:
     """In the order of their registers. The outputs come first, so that one request writes them all."""
-    if plant.io is None or not plant.io.url.strip().lower().startswith("board:"):
+    if plant.io is None or not plant.io.url.startswith("board:"):
         raise InputError('io.url does not name a board; write, for example, url = "board:///dev/ttyACM0"')
     for key in ("heartbeat", "ack", "alive", "result_part"):
         if getattr(plant.io, key) not in (None, "none"):

@@ -1,0 +1,58 @@
+#include "model.h"
+
+#include "nn_inverse.h"
+#include "standalone.h"
+
+#define MAX_SHIFT 46u
+
+int32_t convert(const conversion *by, int32_t value, int32_t least, int32_t most) {
+    int64_t result = ((int64_t)value * by->gain + (int64_t)by->offset * 65536) >> by->shift;
+    return result < least ? least : result > most ? most : (int32_t)result;
+}
+
+static bool tags_suit(const model *m, const image *holder) {
+    const model_header *header = m->header;
+    uint32_t channels = holder->header.channel_count;
+    if (header->trigger != NO_CHANNEL && header->trigger >= channels) return false;
+    if (header->enable != NO_CHANNEL && header->enable >= channels) return false;
+    for (uint8_t n = 0; n < m->tag_count; n++) {
+        bool moved = n < header->moves;
+        if (IS_OUTPUT(holder->channels[n].kind) != moved || m->tags[n].to_word.shift > MAX_SHIFT) return false;
+        if (moved && m->moves[n].to_counts.shift > MAX_SHIFT) return false;
+    }
+    return true;
+}
+
+static bool law_suits(const model *m) {
+    const model_header *header = m->header;
+    const nn_fixed *net = &m->network;
+    if (!header->results || header->moves > MAX_MOVES) return false;
+    if (2u * net->signal_count + 4u * m->state_size > MODEL_MEMORY) return false;
+    if (header->dynamic) {
+        const int32_t *counts = (const int32_t *)m->law + 1;
+        return m->state_size && net->inputs == m->tag_count && counts[0] == header->results && counts[1] == header->moves;
+    }
+    const wear_formats *formats = m->law;
+    return net->inputs == header->conditions + header->results && net->outputs == header->moves &&
+           header->law_words == 1 && (formats->bits | formats->move_shift | formats->condition_shift) < 16;
+}
+
+bool model_open(model *m, const image *holder) {
+    const uint8_t *start = board.storage + holder->model_offset;
+    if (holder->model_size < sizeof *m->header) return false;
+    const model_header *header = m->header = (const void *)start;
+    uint32_t tags = header->moves + 2u * header->results + header->conditions;
+    uint32_t moves_at = sizeof *header + tags * sizeof *m->tags;
+    uint32_t law_at = moves_at + header->moves * sizeof *m->moves, network_at = law_at + 4u * header->law_words;
+    if (tags > holder->header.channel_count || network_at >= holder->model_size || !header->period_ms) return false;
+    m->tag_count = (uint8_t)tags;
+    m->tags = (const void *)(header + 1);
+    m->moves = (const void *)(start + moves_at);
+    m->law = start + law_at;
+    const int16_t *words = (const void *)(start + network_at);
+    size_t count = (holder->model_size - network_at) / 2; /* of which the last may be padding */
+    nn_fixed *net = &m->network;
+    if (!nn_fixed_open(net, words, count) && !nn_fixed_open(net, words, count - 1)) return false;
+    m->state_size = header->dynamic ? nn_inverse_state_size(m->law, header->law_words, net->inputs, net->outputs) : 0;
+    return tags_suit(m, holder) && law_suits(m);
+}

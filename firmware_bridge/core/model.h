@@ -1,0 +1,53 @@
+/* The model section of an image, read where it lies in flash. */
+#ifndef MODEL_H
+#define MODEL_H
+
+#include "image.h"
+#include "nn_fixed.h"
+
+#define MAX_MOVES 4u
+#define NO_CHANNEL 0xFFu
+
+/* (value * gain + offset * 2^16) / 2^shift, rounded down. */
+typedef struct {
+    int32_t gain, offset;
+    uint32_t shift;
+} conversion;
+
+typedef struct {
+    uint8_t dynamic, learning, moves, results, conditions, trigger, enable, spare;
+    uint32_t period_ms;
+    uint16_t bad_steps, law_words;
+} model_header;
+
+/* Tag n is on channel n: the moves, then the results, the conditions and the setpoints. */
+typedef struct {
+    uint16_t low, high; /* of a good reading */
+    conversion to_word;
+} model_tag;
+
+typedef struct {
+    uint16_t max_step, tolerance; /* in counts, and in words */
+    conversion to_counts;
+} model_move;
+
+/* The fraction bits of the wear layer's words, and the shifts that take the network's words to them. */
+typedef struct {
+    uint8_t bits, move_shift, condition_shift, spare;
+} wear_formats;
+
+typedef struct {
+    const model_header *header;
+    const model_tag *tags;
+    const model_move *moves;
+    const void *law; /* wear_formats, or a dynamic law's parameters */
+    nn_fixed network;
+    size_t state_size; /* of a dynamic law, in 32-bit words */
+    uint8_t tag_count;
+} model;
+
+/* Returns false unless the section is whole, and all that it points to lies within it. */
+bool model_open(model *opened, const image *holder);
+int32_t convert(const conversion *by, int32_t value, int32_t least, int32_t most);
+
+#endif

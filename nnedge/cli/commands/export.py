@@ -1,0 +1,23 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from nnedge.cli.options import PlantFile, StateFolder
+
+
+def command(
+    plant_file: PlantFile,
+    form: Annotated[
+        Literal["c", "onnx", "csv"], typer.Option("--format", help="c and onnx: the model. csv: the samples.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="PATH", help="A folder for c; otherwise a file.")],
+    state: StateFolder = None,
+) -> None:
+    """Write the model as C or ONNX, or the stored samples as CSV."""
+    from nnedge.config import read_plant
+    from nnedge.deploy.export import export_model, export_samples
+    from nnedge.store import state_folder
+
+    plant, folder = read_plant(plant_file), state_folder(plant_file, state)
+    print(export_samples(plant, folder, out) if form == "csv" else export_model(plant, folder, form, out))

@@ -1,0 +1,43 @@
+from typing import Annotated
+
+import typer
+
+from nnedge.cli.options import AsJson, PlantFile, StateFolder, blaming
+
+
+def command(
+    plant_file: PlantFile,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the image and check it; write nothing.")
+    ] = False,
+    state: StateFolder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Put the pin map, the limits, the safe values and the model on a board."""
+    import json
+
+    from nnedge.cli.terminal import console, progress_bar, table
+    from nnedge.config import read_plant
+    from nnedge.deploy.flash import channel_rows, deliver
+    from nnedge.deploy.standalone import stored_model
+    from nnedge.io.board.image import deadline_of, pack_image
+    from nnedge.store import state_folder
+
+    plant = read_plant(plant_file)
+    with blaming(plant_file):
+        rows = channel_rows(plant)
+        model = stored_model(plant, state_folder(plant_file, state))
+        image = pack_image(plant, model.section)
+        with progress_bar("Flashing") as progress:
+            outcome = deliver(plant, image, model.memory, dry_run, progress)
+    if as_json:
+        print(json.dumps({"channels": rows, "bytes": len(image), "outcome": outcome}))
+        return
+    console.print(table(list(rows[0]), [list(map(str, row.values())) for row in rows]))
+    if plant.board.standalone:
+        console.print(
+            f"\nWith this image the board controls by itself, with {len(model.section)} bytes of model."
+        )
+    else:
+        console.print(f"\nThe outputs go safe {deadline_of(plant):g} s after the last write to them.")
+    console.print(f"The image has {len(image)} bytes. {outcome}")

@@ -1,0 +1,46 @@
+"""What `nnedge export` writes. Each function returns a report in plain words."""
+
+from pathlib import Path
+
+from nnedge.config import Plant
+from nnedge.deploy.regulator import stored_regulator
+from nnedge.errors import InputError
+from nnedge.history.write import write_recording
+from nnedge.store import Journal, Store
+
+
+def export_model(plant: Plant, folder: Path, form: str, out: Path) -> str:
+    regulator = stored_regulator(plant, folder)
+    outputs = ", ".join(regulator.outputs)
+    if form == "c":
+        from nnedge.deploy.to_c import write_c
+
+        if out.exists() and not out.is_dir():
+            raise InputError(f"--out {out} is a file, and the C export is a folder; name another")
+        write_c(regulator, out)
+    else:
+        from nnedge.deploy.to_onnx import write_onnx
+
+        write_onnx(regulator, _file(out, replaceable=out.suffix == ".onnx"))
+        if regulator.law is not None:
+            outputs = "the gains of a law with memory, which only --format c includes"
+    return f"Wrote {out}: {regulator.network.shape}.\nIn:  {', '.join(regulator.inputs)}\nOut: {outputs}"
+
+
+def export_samples(plant: Plant, folder: Path, out: Path) -> str:
+    with Store(folder) as store:
+        recording = Journal(store, plant).recording()
+    if not len(recording):
+        raise InputError(f"{folder} holds no samples of these tags yet: `nnedge run` records them")
+    write_recording(plant, recording, _file(out, replaceable=False))
+    return f"Wrote {len(recording):,} samples to {out}."
+
+
+def _file(out: Path, replaceable: bool) -> Path:
+    """A slip of the hand must not cost a history, or plant.toml."""
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder; name a file")
+    if out.is_file() and out.stat().st_size and not replaceable:
+        raise InputError(f"--out {out} exists, and is left as it is; remove it or name another file")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    return out

@@ -1,0 +1,63 @@
+import os
+import socket
+import subprocess
+
+import pytest
+
+from nnedge.config import read_plant
+from nnedge.deploy.service import unit_text
+from nnedge.errors import InputError
+from tests.rigs import need
+from tests.running import PATIENCE, rebar_site
+
+
+@pytest.mark.parametrize("folder", ["mill", 'line "2" at 100%h $HOME\\ Φ'])
+def test_systemd_accepts_the_unit_and_reads_its_paths_as_text(tmp_path, folder):
+    need("systemd")
+    with rebar_site(tmp_path / folder) as site:
+        done = site.nnedge("service", "--mode", "auto", "--user", "operator")
+    [unit] = site.folder.glob("nnedge-*.service")
+    assert f"enable --now {unit.name}" in done.stdout
+    verify = ["systemd-analyze", "verify", "--recursive-errors=no", unit.rename(tmp_path / unit.name)]
+    assert subprocess.run(verify, capture_output=True).stderr == b""
+    dump = subprocess.run(
+        verify, env={**os.environ, "SYSTEMD_LOG_LEVEL": "debug"}, capture_output=True, text=True
+    )
+    assert dump.returncode == 0
+    for setting in (
+        f"WorkingDirectory: {site.folder}\n",
+        f"ReadWritePaths: {site.state}\n",
+        "User: operator",
+    ):
+        assert setting in dump.stdout
+    assert "CPUSchedulingPolicy: fifo" in dump.stdout
+
+
+def test_its_command_reports_ready_and_feeds_the_watchdog(site):
+    site.train()
+    site.nnedge("service", "--port", "0", "--out", "a.service")
+    settings = dict(
+        line.split("=", 1) for line in (site.folder / "a.service").read_text().splitlines() if "=" in line
+    )
+    assert settings["User"] != "root"
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(address := f"\0nnedge-test-{os.getpid()}")
+        systemd.settimeout(PATIENCE)
+        environment = {**os.environ, "NOTIFY_SOCKET": f"@{address[1:]}"}
+        with subprocess.Popen(
+            settings["ExecStart"].split(), env=environment, stdout=subprocess.DEVNULL
+        ) as run:
+            try:
+                heard = b"\n".join(systemd.recv(100) for _ in range(3)).split()
+            finally:
+                run.terminate()
+    assert b"READY=1" in heard
+    assert heard.count(b"WATCHDOG=1") >= 2
+
+
+@pytest.mark.parametrize(
+    ("user", "name"), [("root", "a"), ("0", "a"), ("pi\nUser=root", "a"), ("pi", "a\nUser=root")]
+)
+def test_no_argument_can_make_it_root(site, user, name):
+    with pytest.raises(InputError):
+        unit_text(read_plant(site.plant_file), site.plant_file, site.folder / name, user, [])

@@ -1,0 +1,45 @@
+/* Linked into the micro:bit firmware, with ld's --wrap, for what QEMU lacks: an ADC and a power switch. */
+#include "board.h"
+
+#define SYSTICK ((volatile uint32_t *)0xE000E010u)
+enum { CONTROL, RELOAD, COUNT };
+
+volatile uint32_t bench_analog[17];
+/* When these count down to 1, the power is off: storage takes no more writes. */
+volatile uint32_t bench_writes_left;
+/* Under QEMU's -icount, SysTick counts instructions. */
+volatile uint32_t bench_timing, bench_longest_turn;
+
+void __real_board_erase_slot(uint16_t offset), __real_board_write_storage(uint16_t offset, uint32_t word);
+void __real_bridge_poll(void);
+
+static bool powered(void) {
+    if (bench_writes_left == 1) return false;
+    if (bench_writes_left) bench_writes_left--;
+    return true;
+}
+
+uint16_t __wrap_board_read_analog(uint8_t pin) { return (uint16_t)bench_analog[pin]; }
+
+void __wrap_board_erase_slot(uint16_t offset) {
+    if (powered()) __real_board_erase_slot(offset);
+}
+
+void __wrap_board_write_storage(uint16_t offset, uint32_t word) {
+    if (powered()) __real_board_write_storage(offset, word);
+}
+
+void __wrap_bridge_poll(void) {
+    if (!bench_timing) {
+        __real_bridge_poll();
+        return;
+    }
+    SYSTICK[RELOAD] = 0xFFFFFF;
+    SYSTICK[CONTROL] = 5;
+    __asm__ volatile("cpsid i");
+    uint32_t before = SYSTICK[COUNT];
+    __real_bridge_poll();
+    uint32_t ticks = (before - SYSTICK[COUNT]) & 0xFFFFFF;
+    __asm__ volatile("cpsie i");
+    if (ticks > bench_longest_turn) bench_longest_turn = ticks;
+}
