@@ -7,8 +7,14 @@ if TYPE_CHECKING:
     from nnedge.controller import Controller as Controller
     from nnedge.errors import Failure as Failure
     from nnedge.errors import InputError as InputError
+    from nnedge.networks.elman import Elman as Elman
     from nnedge.networks.files import load as load
+    from nnedge.networks.hopfield import Hopfield as Hopfield
     from nnedge.networks.mlp import MLP as MLP
+    from nnedge.networks.rbf import RBF as RBF
+    from nnedge.networks.rules import Adaline as Adaline
+    from nnedge.networks.rules import Perceptron as Perceptron
+    from nnedge.networks.som import SOM as SOM
 
 _MODULES = {
     "Controller": "controller",

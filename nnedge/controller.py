@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from nnedge.config import Plant, read_plant
+from nnedge.control.actuators import FOLLOWING
 from nnedge.control.alarms import Alarms
 from nnedge.control.build import build_engine
 from nnedge.control.cycle import Cycle, finite
@@ -32,6 +33,7 @@ class Controller:
         self._needed = set(plant.disturbances) | set(() if self._static else plant.controlled)
         self._setpoints = plant.setpoints
         self._moves = self._cycle.limits.resting
+        self._following = FOLLOWING * (self._cycle.limits.high - self._cycle.limits.low)
         self._number = 0
 
     @classmethod
@@ -64,7 +66,7 @@ class Controller:
         applied, ours = self._moves, True
         if not good.keys().isdisjoint(plant.manipulated):
             applied = np.array([good.get(*ours) for ours in zip(plant.manipulated, applied, strict=True)])
-            ours = bool(np.allclose(applied, self._moves, rtol=1e-6))
+            ours = bool((abs(applied - self._moves) <= self._following).all())
 
         self._number += 1
         cycle.finish(self._number, applied, ours, controlled, self._number - 1)

@@ -77,7 +77,7 @@ class Orders:
     """What to write after one scan."""
 
     moves: Array | None = None  # NaN leaves an actuator alone
-    window: tuple[Array, Array] | None = None  # what rounding must stay within, if narrower than `range`
+    window: tuple[Array, Array] | None = None  # what rounding must stay within; none for the safe values
     ack: bool = False
     heartbeat: bool = False
 

@@ -39,7 +39,9 @@ class Site:
 
     def nnedge(self, command, *arguments, answer=""):
         words = [*NNEDGE, command, "plant.toml", *arguments]
-        done = subprocess.run(words, cwd=self.folder, input=answer, capture_output=True, text=True, timeout=PATIENCE)
+        done = subprocess.run(
+            words, cwd=self.folder, input=answer, capture_output=True, text=True, timeout=PATIENCE
+        )
         assert "Traceback" not in done.stderr
         return done
 

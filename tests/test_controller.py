@@ -28,7 +28,9 @@ def test_it_fits_a_file_and_forecasts_one(tmp_path):
     with pytest.raises(nnedge.InputError, match="fit"):
         controller.step(PART)
     assert controller.fit(tmp_path / "history.csv").error[0] < 0.2
-    assert controller.forecast(tmp_path / "history.csv")["Ts"] == pytest.approx(history.controlled[:, 0], abs=0.5)
+    assert controller.forecast(tmp_path / "history.csv")["Ts"] == pytest.approx(
+        history.controlled[:, 0], abs=0.5
+    )
 
 
 def test_it_follows_a_jump_and_tells_of_the_weight_switch(controller):
@@ -48,7 +50,9 @@ def test_a_setpoint_lasts_for_its_call(controller):
 
 def test_an_unreachable_setpoint_says_so(controller):
     assert controller.step(PART | {"t": 2, "Phi": 10}, {"Ts": 1200}) == {"Qy": 20}
-    assert not controller.decision.reachable and "unreachable" in [event.kind for event in controller.events()]
+    assert not controller.decision.reachable and "unreachable" in [
+        event.kind for event in controller.events()
+    ]
 
 
 @pytest.mark.parametrize("bad", [{"Ts": nan}, {"Ts": 1e9}, {"Tf": None}, {"Tf": 0}, {"Qy": nan}])

@@ -15,6 +15,7 @@ from nnedge.control.engine import Engine
 from nnedge.errors import InputError
 from nnedge.history.read import History, read_history
 from nnedge.records import Recording, Training
+from nnedge.report.training import write_report
 from nnedge.store import Journal, Models, Store
 
 
@@ -36,7 +37,9 @@ def train(plant: Plant, files: Sequence[Path], folder: Path, as_json: bool) -> N
     """With no files, train on the folder's own samples."""
     history = read_history(plant, files) if files else _recorded(plant, folder)
     source = ", ".join(file.name for file in files) or "recorded samples"
-    model, _, training = fit_and_store(plant, history.recording, folder, source)
+    model, engine, training = fit_and_store(plant, history.recording, folder, source)
+    report = folder / f"report-{model}.html"
+    verdict = write_report(report, plant, history, training, engine.state())
     if as_json:
         result = {
             "model": model,
@@ -46,16 +49,16 @@ def train(plant: Plant, files: Sequence[Path], folder: Path, as_json: bool) -> N
             "error": dict(zip(plant.controlled, training.error.tolist(), strict=True)),
             "linear_error": dict(zip(plant.controlled, training.linear_error.tolist(), strict=True)),
             "paths": [asdict(path) for path in training.paths],
-            "notes": training.notes,
+            "verdict": {"trusted": verdict.trusted, "headline": verdict.headline, "reasons": verdict.reasons},
+            "report": str(report),
         }
         print(json.dumps(result, indent=2))
         return
     console.print(history.summary())
     print_fit(plant, training)
     _print_paths(plant, training)
-    for note in training.notes:
-        console.print(f"Note: {note}")
-    console.print(f"Model {model} is stored in {folder}, and is now the active one.")
+    console.print(verdict.headline, *(f"- {reason}" for reason in verdict.reasons), "", sep="\n")
+    console.print(f"Model {model} is stored in {folder}, and is now the active one. Its report: {report}")
 
 
 def print_fit(plant: Plant, training: Training) -> None:

@@ -71,6 +71,8 @@ class Plant(Section):
         if self.process.kind == "static":
             if law in ("pid", "neuron"):
                 raise ValueError(f'control.law: "{law}" is for dynamic processes; use "predictive"')
+            if self.control.pid:
+                raise ValueError("control.pid: a static process has no PID; remove the table")
             if model.network == "elman":
                 raise ValueError('model.network: "elman" is for dynamic processes; use "mlp"')
             if model.precision == "fixed" and model.network != "mlp":
@@ -93,6 +95,7 @@ class Plant(Section):
                     f"manipulated.{name}.gain_sign: '{target}' is not a controlled tag; "
                     f"did you mean '{nearest(target, self.controlled)}'?"
                 )
+        self.control.check_tags(self.controlled, self.manipulated)
         return self
 
 

@@ -51,14 +51,17 @@ class Supervisor:
         self._static = plant.process.kind == "static"
         self._zero_results = np.array([tag.offset for tag in plant.controlled.values()])
         self._zero_conditions = np.array([tag.offset for tag in plant.disturbances.values()])
-        self._bad_steps = 0
+        self._bad_steps = self._failed_writes = 0
         self._last_part: int | None = None  # whose result came last; none on a line that has just started
         self._due = self._model_failing = self._just_reset = self._drove = False
 
     @property
     def mode(self) -> Mode:
-        blind = self._bad_steps >= self.plant.guards.bad_steps
-        return mode_of(self.request, self.trip is not None, blind, self._model_failing)
+        return mode_of(self.request, self.trip is not None, self._blind, self._model_failing)
+
+    @property
+    def _blind(self) -> bool:
+        return max(self._bad_steps, self._failed_writes) >= self.plant.guards.bad_steps
 
     @property
     def driving(self) -> bool:
@@ -100,20 +103,23 @@ class Supervisor:
             self.cycle.forget()
         self.alarms.update("not-enabled", None if self.enabled else "The PLC withholds permission to control")
         self.alarms.update("trip", self.trip and f"Tripped: {self.trip}", "alarm")
+        self.alarms.update("blind", "Too many bad steps in a row" if self._blind else None, "alarm")
         return self._orders(reading, stale)
 
     def wrote(self, orders: Orders, written: Array) -> None:
+        driving, self._failed_writes = self.driving, 0
         if orders.moves is None:
             return
-        if self.driving:
+        if driving:
             self._actuators.wrote(written)
             self._due, self._drove = False, True
         else:
             self.owes_safe = False
             self.alarms.tell(Event("safe-values", "The actuators were left at their safe values", "warning"))
 
-    def lost(self) -> None:
+    def lost(self, writing: bool = False) -> None:
         """The link failed, so nothing is known of what the PLC holds or has done."""
+        self._failed_writes += writing
         self.owes_safe |= self.mode == "fault"
         self._actuators.release()
         self.cycle.forget()
@@ -212,8 +218,6 @@ class Supervisor:
         self._bad_steps = self._bad_steps + steps if problems else 0
         held = f"Bad reading, so the move is held: {'; '.join(problems)}" if problems else None
         self.alarms.update("bad-reading", held)
-        blind = self._bad_steps >= self.plant.guards.bad_steps
-        self.alarms.update("blind", "Too many bad steps in a row; control waits" if blind else None, "alarm")
 
     def _follow_setpoints(self, read: Array) -> None:
         refused = None

@@ -1,7 +1,8 @@
 """The plant in engineering units, above any `Port`. Every write to an actuator passes through here."""
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import inf, isfinite, isnan, nan
 from typing import Any
 
@@ -16,6 +17,7 @@ from nnedge.records import Array, Orders, Reading
 
 _SIGNALS = ("trigger", "result_part", "heartbeat", "ack", "enable", "alive")
 _REREADS = 3
+_IDLE = 10.0  # seconds; a PLC may drop a connection that is idle for longer, which is no fault
 
 
 def io_of(plant: Plant) -> Io:
@@ -71,9 +73,32 @@ class Link:
         self._rewrites = io_of(plant).url.startswith("board:")
         self._position = self._written = np.full(len(self._outputs), nan)
         self._count: int | None = None
-        self._beats = 0
+        self._beats, self._read_at = 0, 0.0
 
     def read(self) -> Reading:
+        last, self._read_at = self._read_at, time.monotonic()
+        if self._open and self._read_at - last > _IDLE:
+            with suppress(PortError):
+                return self._read()
+        return self._read()
+
+    def write(self, orders: Orders) -> Array:
+        """Returns the moves as the device holds them, with NaN for those not written."""
+        try:
+            return self._write(orders)
+        except PortError:
+            if orders.moves is not None and orders.window is None and len(orders.moves) > 1:
+                # One output that is refused must not keep the others from their safe values.
+                for alone in np.eye(len(orders.moves), dtype=bool):
+                    with suppress(PortError):
+                        self._write(Orders(np.where(alone, orders.moves, nan)))
+            raise
+
+    def close(self) -> None:
+        self._open = False
+        self._port.close()
+
+    def _read(self) -> Reading:
         with self._connected():
             counts, raw = self._read_whole()
             values = np.array([raw[at] * tag.scale + tag.offset if at else nan for tag, at in self._sources])
@@ -90,8 +115,7 @@ class Link:
         tags = controlled, self._position, disturbances, setpoints
         return Reading(*tags, advance, unanswered, result_age, enabled, signals.get("alive"))
 
-    def write(self, orders: Orders) -> Array:
-        """Returns the moves as the device holds them, with NaN for those not written."""
+    def _write(self, orders: Orders) -> Array:
         written = np.full(len(self._outputs), nan)
         moves = written if orders.moves is None else orders.moves
         if self._rewrites and orders.heartbeat:
@@ -116,10 +140,6 @@ class Link:
                     self._port.write(values)
         self._written = written
         return written
-
-    def close(self) -> None:
-        self._open = False
-        self._port.close()
 
     def _read_whole(self) -> tuple[list[int], dict[str, float]]:
         """The counters, and tags that belong to them: a new count is read again after its tags."""

@@ -29,6 +29,7 @@ Item = TypeVar("Item")
 RETRY = 0.2  # seconds between attempts to reach the plant
 RECENT = 1000  # steps and events kept in memory, for the terminal and the page
 LAST_WRITE_ATTEMPTS = 3
+CLOCK_JUMP = 5.0  # seconds
 
 
 def require_heartbeat(plant: Plant) -> None:
@@ -69,6 +70,7 @@ class Loop:
         self._deadline = max(3 * plant.process.period, io_of(plant).timeout)
         self._slack = 5 if io_of(plant).trigger else 1  # periods; with a trigger, a late scan loses no step
         self._trip, self._mode = self.supervisor.trip, self.supervisor.mode
+        self._clock_offset = time.time() - time.monotonic()
         self._retry_at: float | None = None
         self._stopping = False
         self._error: BaseException | None = None
@@ -144,6 +146,7 @@ class Loop:
         """Returns the periods that no scan has accounted for yet."""
         supervisor, alarms, last_step = self.supervisor, self.supervisor.alarms, self.supervisor.step
         missed = periods > self._slack and self._retry_at is None
+        orders = None
         try:
             reading = self._link.read()
             self.reading = now, reading
@@ -154,7 +157,7 @@ class Loop:
             else:
                 supervisor.wrote(orders, self._link.write(orders))
         except PortError as error:
-            supervisor.lost()
+            supervisor.lost(writing=orders is not None)
             self._retry_at = time.monotonic() + RETRY
             alarms.update("link-lost", f"No link to the plant: {error}", "alarm")
         else:
@@ -177,6 +180,11 @@ class Loop:
                 Event("mode", change, "warning" if supervisor.mode in ("fault", "fallback") else "info")
             )
             self._mode = supervisor.mode
+        before, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
+        if abs(jump := self._clock_offset - before) > CLOCK_JUMP:
+            alarms.tell(
+                Event("clock-jumped", f"The wall clock jumped by {jump:+.0f} s; control does not use it")
+            )
         problem = self.writer.problem
         alarms.update("store", problem and f"Nothing can be saved, but control goes on: {problem}", "alarm")
         while self.learner.events:

@@ -23,7 +23,9 @@ def test_the_demo_beats_its_rival(law):
 
 def test_train_reports_in_the_tags_units_and_models_are_kept(site):
     assert site.nnedge("run").returncode == 2
-    assert re.search(r"Ts: RMS error on \d+ held-out rows 0\.1\d* °C", site.nnedge("train", "history.csv").stdout)
+    assert re.search(
+        r"Ts: RMS error on \d+ held-out rows 0\.1\d* °C", site.nnedge("train", "history.csv").stdout
+    )
     trained = json.loads(site.nnedge("train", "history.csv", "--json").stdout)
     assert trained["model"] == 2 and trained["paths"][-1]["gain"] == pytest.approx(-4.1, abs=0.01)
     listed = json.loads(site.nnedge("models", "--use", "1", "--json").stdout)
@@ -76,7 +78,9 @@ def test_a_step_test_stays_within_its_bounds_and_gives_a_history_that_trains(sit
     with site.started("steptest", *plan, "--yes") as process:
         assert site.plc.await_controller(PATIENCE)
         while process.poll() is None:
-            site.plc.process.disturbances = draw(site.plc.process.plant.disturbances, site.plc.process._random)
+            site.plc.process.disturbances = draw(
+                site.plc.process.plant.disturbances, site.plc.process._random
+            )
             if (part := site.plc.step(1)).ours:
                 made.append(part.moves[0])
     assert process.returncode == 0 and made[0] == start and site.plc[MOVE] == 220

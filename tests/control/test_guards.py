@@ -157,7 +157,9 @@ def test_nothing_is_written_from_an_unknown_position():
 def test_the_deadband_spares_writes_but_loses_no_small_moves():
     bench = Bench(u={"deadband": 1})
     bench.scan()
-    bench.law.decide = lambda situation, decide=bench.law.decide: type(decide(situation))(situation.applied + 0.3)
+    bench.law.decide = lambda situation, decide=bench.law.decide: type(decide(situation))(
+        situation.applied + 0.3
+    )
     orders = bench.run(3)
     assert bench.writes == [50] and orders.ack
     bench.run(200)

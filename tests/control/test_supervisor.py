@@ -19,7 +19,9 @@ def test_every_mode_from_every_set_of_facts():
         fault = tripped or blind
         assert mode_of("shadow", tripped, blind, failing) == "shadow"
         assert mode_of("manual", tripped, blind, failing) == ("fault" if fault else "manual")
-        assert mode_of("auto", tripped, blind, failing) == ("fault" if fault else "fallback" if failing else "auto")
+        assert mode_of("auto", tripped, blind, failing) == (
+            "fault" if fault else "fallback" if failing else "auto"
+        )
 
 
 def test_shadow_writes_nothing_and_learns_the_plants_own_moves():
@@ -131,6 +133,15 @@ def test_the_safe_values_go_out_again_after_a_lost_link():
     assert bench.writes == [20, 20]
 
 
+def test_writes_that_keep_failing_end_at_the_safe_values():
+    bench = Bench()
+    for _ in range(10):
+        assert bench.mode == "auto"
+        bench.supervisor.lost(writing=True)
+    bench.run(2)
+    assert bench.writes == [20, 50] and bench.mode == "auto"
+
+
 def test_without_enable_it_tracks_the_actuator_and_never_trips():
     bench = Bench(u={"max_step": 2}, y={"trip": [100, 120]})
     bench.register = 80.0
@@ -223,7 +234,11 @@ def test_the_plants_own_move_is_paired_with_its_part_whenever_it_shows(early):
     bench, random = Bench("shadow"), np.random.default_rng(0)
     moves, loads = random.uniform(30, 70, 40), random.uniform(0, 50, 40)
     for part in range(1, 40):
-        shown = {"y": 2 * moves[part - 1] + loads[part - 1] + 25, "u": moves[part - (not early)], "d": loads[part]}
+        shown = {
+            "y": 2 * moves[part - 1] + loads[part - 1] + 25,
+            "u": moves[part - (not early)],
+            "d": loads[part],
+        }
         bench.scan(advance=1, **shown)
         bench.scan(advance=0, **shown)
     assert len(bench.law.samples) > 30

@@ -27,7 +27,9 @@ def server():
 def link_to(server, u=None, **io):
     plant = {
         "process": {"kind": "static", "period": 1},
-        "controlled": {"y": {"range": [0, 99], "setpoint": 5, "address": "holding:0:int16", "scale": 0.1, "offset": 2}},
+        "controlled": {
+            "y": {"range": [0, 99], "setpoint": 5, "address": "holding:0:int16", "scale": 0.1, "offset": 2}
+        },
         "manipulated": {"u": {"range": [0, 10], "safe": 0, "address": MOVE, "scale": 0.1} | (u or {})},
         "io": {"url": f"modbus-tcp://127.0.0.1:{server.port}", "trigger": TRIGGER, "ack": ACK, **io},
     }

@@ -154,7 +154,12 @@ def test_an_earlier_model_can_be_taken_back(site):
 
 @pytest.mark.parametrize(
     "change",
-    [{"setpoints": {"Ts": 1300}}, {"moves": {"Qy": 100}}, {"mode": "manual", "moves": {"Qy": 10}}, {"model": 9}],
+    [
+        {"setpoints": {"Ts": 1300}},
+        {"moves": {"Qy": 100}},
+        {"mode": "manual", "moves": {"Qy": 10}},
+        {"model": 9},
+    ],
 )
 def test_a_change_is_refused_whole(site, change):
     with running(site) as loop:

@@ -20,7 +20,9 @@ def store(tmp_path):
 
 def train(store, plant=Rebar.plant):
     engine = build_engine(plant)
-    return Models(store, plant).add(engine, engine.fit(Rebar().history(100), lambda done: None), "history.csv")
+    return Models(store, plant).add(
+        engine, engine.fit(Rebar().history(100), lambda done: None), "history.csv"
+    )
 
 
 def append(log, numbers):
@@ -63,7 +65,9 @@ def test_the_oldest_rows_and_events_give_way_at_the_cap(store, monkeypatch):
             log.add_events([(first, Event("kind", "message"))])
     assert store.bytes_used() <= 500_000 and len(log.events(100)) == 10
     numbers = log.steps()["number"]
-    assert numbers[-1] == log.last_number() == 29_999 and len(numbers) > 3000 and (np.diff(numbers) == 1).all()
+    assert (
+        numbers[-1] == log.last_number() == 29_999 and len(numbers) > 3000 and (np.diff(numbers) == 1).all()
+    )
     assert log.samples(29_000, 150)["number"].tolist() == list(range(29_850, 30_000))
     assert log.steps(29_850)["number"][0] == 29_800
 

@@ -100,7 +100,9 @@ def test_thinning_keeps_spikes_and_gaps(tmp_path):
 
 def test_a_stalled_client_or_a_dead_server_never_disturbs_control(site):
     address, instance = urlsplit(site.url), site.status()["instance"]
-    children = " ".join(path.read_text() for path in Path(f"/proc/{site.process.pid}/task").glob("*/children"))
+    children = " ".join(
+        path.read_text() for path in Path(f"/proc/{site.process.pid}/task").glob("*/children")
+    )
     [server] = [pid for pid in children.split() if "spawn_main" in Path(f"/proc/{pid}/cmdline").read_text()]
     first = len(site.parts)
     with socket.create_connection((address.hostname, address.port)) as stalled:

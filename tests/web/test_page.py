@@ -29,7 +29,9 @@ def click(page, name):
 
 def test_watching_the_demo_on_a_phone(page):
     page.set_viewport_size({"width": 360, "height": 700})
-    with subprocess.Popen([*NNEDGE, "demo", "--steps", "9000", "--port", "0"], stdout=subprocess.PIPE, text=True) as demo:
+    with subprocess.Popen(
+        [*NNEDGE, "demo", "--steps", "9000", "--port", "0"], stdout=subprocess.PIPE, text=True
+    ) as demo:
         try:
             page.goto(next(found[0] for line in demo.stdout if (found := re.search(r"http://\S+", line))))
             expect(page.locator("#summary")).to_have_text("Auto: nnedge is in control.")
