@@ -16,7 +16,7 @@ from nnedge.records import Array
 MAX_UNITS = 2048
 SWEEPS = 20  # between the optimiser's leaps
 ROUNDS = 500
-REST = 1e-9  # of a unit's range: a smaller move is none
+ROUNDING = 1e-12  # of the terms that add up to a field: a smaller field is none
 
 
 class _Memory(NamedTuple):
@@ -48,6 +48,7 @@ class Hopfield(files.Saved):
         self.units = int(units)
         self._memory = _Memory.of(np.empty((0, self.units)))
         self._limits = np.full(self.units, -1.0), np.full(self.units, 1.0)
+        self._slack = np.full(self.units, ROUNDING)
         self._lock = threading.Lock()  # for `store` alone, which replaces the memory whole
 
     def __repr__(self) -> str:
@@ -74,7 +75,7 @@ class Hopfield(files.Saved):
         """Where the units come to rest from this pattern, or from each of several. 0 means unknown."""
         values, memory = self._checked(pattern, "pattern", unknown=True), self._memory
         for row in values if values.ndim == 2 else [values]:
-            _settle(memory.weights, memory.fields(row), *self._limits, row, ROUNDS * SWEEPS)
+            _settle(memory.weights, memory.fields(row), *self._limits, self._slack, row, ROUNDS * SWEEPS)
         return values
 
     def energy(self, pattern: ArrayLike) -> float | Array:
@@ -101,11 +102,15 @@ class Hopfield(files.Saved):
         If the cost is not convex, this is the local minimum that `start` leads to: by default, the middle.
         """
         weights, bias, low, high, start = _network_for(quadratic, linear, low, high, start)
-        values = start.clip(low, high)
+        values, sizes = start.clip(low, high), np.abs(weights)
         for _ in range(ROUNDS):
-            if _settle(weights, fields := weights @ values + bias, low, high, values, SWEEPS):
+            fields = weights @ values + bias
+            slack = ROUNDING * (sizes @ np.abs(values) + np.abs(bias)) + 1e-100  # for a minimum at 0
+            sweeps = _settle(weights, fields, low, high, slack, values, SWEEPS)
+            if not sweeps:
                 return values
-            _leap(weights, fields, low, high, values)
+            if sweeps == SWEEPS:
+                _leap(weights, fields, low, high, values)
         raise Failure(f"the network did not come to rest within {ROUNDS * SWEEPS:,} sweeps")
 
     def state(self) -> State:
@@ -116,9 +121,11 @@ class Hopfield(files.Saved):
         return cls(state["patterns"].shape[1]).store(state["patterns"])
 
 
-def _settle(weights: Array, fields: Array, low: Array, high: Array, values: Array, sweeps: int) -> bool:
-    arrays = pointer(weights), len(values), pointer(low), pointer(high)
-    return bool(lib.nn_hopfield_settle(*arrays, REST, sweeps, pointer(values), pointer(fields)))
+def _settle(
+    weights: Array, fields: Array, low: Array, high: Array, slack: Array, values: Array, sweeps: int
+) -> int:
+    arrays = pointer(weights), len(values), pointer(low), pointer(high), pointer(slack)
+    return int(lib.nn_hopfield_settle(*arrays, sweeps, pointer(values), pointer(fields)))
 
 
 def _leap(weights: Array, fields: Array, low: Array, high: Array, values: Array) -> None:
@@ -159,6 +166,4 @@ def _network_for(
     if (vectors[1] > vectors[2]).any():
         raise InputError(f"low is above high for unit {np.argmax(vectors[1] > vectors[2])}")
     require_finite(matrix, "quadratic")
-    size = max(np.abs(matrix).max(), np.abs(vectors[0]).max()) or 1.0
-    weights = np.ascontiguousarray(matrix / (-2 * size) + matrix.T / (-2 * size))
-    return weights, vectors[0] / -size, vectors[1], vectors[2], vectors[3]
+    return np.ascontiguousarray(-0.5 * (matrix + matrix.T)), -vectors[0], vectors[1], vectors[2], vectors[3]

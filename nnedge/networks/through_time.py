@@ -20,7 +20,7 @@ WINDOWS = 6000  # the effort of a fit by backpropagation
 
 
 class ElmanCore(FloatCore):
-    """Its shape's inputs are a row and then the context. Nothing here checks its arguments or takes a lock."""
+    """Its shape's inputs are a row, then the context. Nothing here checks its arguments or takes a lock."""
 
     def __init__(self, shape: Shape, alpha: float) -> None:
         super().__init__(shape)

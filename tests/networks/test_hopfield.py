@@ -52,7 +52,7 @@ def test_no_sweep_of_the_continuous_form_raises_any_energy(seed):
     energies = []
     for _ in range(10):
         energies.append(-values @ weights @ values / 2 - bias @ values)
-        _settle(weights, weights @ values + bias, np.full(9, -1.0), np.full(9, 2.0), values, 1)
+        _settle(weights, weights @ values + bias, np.full(9, -1.0), np.full(9, 2.0), np.zeros(9), values, 1)
     assert np.diff(energies).max() < 1e-12
     assert energies[-1] < energies[0]
     rest = Hopfield.minimise(-weights, -bias, -1, 2)
@@ -71,6 +71,19 @@ def test_the_optimiser_agrees_with_scipy_however_ill_conditioned(seed, rows, uni
     found, best = Hopfield.minimise(a.T @ a, -a.T @ b, -1, 1), lsq_linear(a, b, (-1, 1), "bvls", 1e-14).x
     assert np.abs(found).max() <= 1
     assert ((a @ found - b) ** 2).sum() <= ((a @ best - b) ** 2).sum() + 1e-10 * (b @ b)
+
+
+@pytest.mark.parametrize(
+    ("quadratic", "linear", "limits", "expected"),
+    [
+        ([[2, 1.9], [1.9, 2]], [-1, 0], (-1e12, 1e12), [2 / 0.39, -1.9 / 0.39]),
+        ([[2, 1.9], [1.9, 2]], [-1, 0], (0, 1e30), [0.5, 0]),
+        ([[2, 1.9], [1.9, 2]], 0, (-1, 5), [0, 0]),
+        (np.diag([1e12, 0]), [0, 1e-3], (0, 1), [0, 0]),
+    ],
+)
+def test_wide_limits_and_unlike_sizes_cost_no_accuracy(quadratic, linear, limits, expected):
+    assert Hopfield.minimise(quadratic, linear, *limits) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
