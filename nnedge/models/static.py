@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nnedge.archive import State
 from nnedge.networks import files
-from nnedge.networks.mlp import MLP
+from nnedge.networks.layered import Layered
 from nnedge.networks.network import Scaling
 from nnedge.records import Array, Recording
 
@@ -27,12 +27,12 @@ class StaticModel:
     Wear is kept out of the network, so that a weaker actuator is one number to learn and not a new curve.
     """
 
-    network: MLP
+    network: Layered
     effects: Array  # what is left of each actuator's effect; 1 when the history was recorded
     shifts: Array  # of each input's zero
 
     @classmethod
-    def unworn(cls, network: MLP, moves: int) -> Self:
+    def unworn(cls, network: Layered, moves: int) -> Self:
         return cls(network, np.ones(moves), np.zeros(network.inputs))
 
     @cached_property
@@ -83,7 +83,7 @@ class StaticModel:
         gains: Array = self.network.jacobian(rows * self._factors + self.shifts).mean(axis=0) * self._factors
         return gains
 
-    def merged(self) -> MLP:
+    def merged(self) -> Layered:
         """The same model as one plain network."""
         network = self.network.copy()
         inputs, outputs = network.scaling

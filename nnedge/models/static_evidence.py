@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from nnedge.networks.mlp import MLP
+from nnedge.networks.layered import Layered
 from nnedge.records import Array
 
 WILD = 4.0  # standard deviations past which a row is taken for a mistake
 ROUNDS = 40
 STEPS = 3  # of Levenberg-Marquardt between two updates of the penalties
 PENALTIES = (1e-3, 1e12)
+GROWTH = 3.0  # of a penalty in one round: any faster, and a curve is pruned before it is found
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class EvidenceFit:
     """
 
     def __init__(
-        self, network: MLP, groups: NDArray[np.intp], ramps: int, noise: Array, least_noise: Array
+        self, network: Layered, groups: NDArray[np.intp], ramps: int, noise: Array, least_noise: Array
     ) -> None:
         self.network, self.noise, self._least_noise = network, noise, least_noise
         self.free = np.flatnonzero(groups >= 0)
@@ -64,13 +65,14 @@ class EvidenceFit:
     def run(self, examples: Examples) -> None:
         for _ in range(ROUNDS):
             for _ in range(STEPS):
-                curvature, cost = self._descend(examples)
+                slopes, cost = self._descend(examples)
             before = self.evidence
-            self._weigh(examples, curvature, cost)
+            self._weigh(examples, slopes, cost)
             if abs(self.evidence - before) < 0.02 * len(self.noise) ** 2:
                 break
 
     def _descend(self, examples: Examples) -> tuple[Array, float]:
+        """One step. Returns the slopes before it, in units of the noise, and the cost after it."""
         rows, results = examples.results.shape
         errors = self.errors(examples) / self.noise
         trust = WILD / np.maximum(np.abs(errors), WILD)
@@ -86,11 +88,11 @@ class EvidenceFit:
             self._set(start + np.linalg.solve(curvature + self._damping * np.eye(len(start)), downhill))
             if (lower := self._cost(examples)) <= cost + 1e-3:
                 self._damping /= 3
-                return curvature, lower
+                return slopes, lower
             self._damping = max(4 * self._damping, 1e-2)
         self._set(start)
         self._damping = 1.0
-        return curvature, cost
+        return slopes, cost
 
     def _cost(self, examples: Examples) -> float:
         """Squares, but only their logarithm for a wild row, so that it cannot bend the fit."""
@@ -98,17 +100,20 @@ class EvidenceFit:
         tamed = np.minimum(squares, WILD**2) + WILD**2 * np.log(np.maximum(squares / WILD**2, 1))
         return float(tamed.sum() + self._penalties @ self._parameters**2)
 
-    def _weigh(self, examples: Examples, curvature: Array, cost: float) -> None:
-        rows, results = examples.results.shape
+    def _weigh(self, examples: Examples, slopes: Array, cost: float) -> None:
+        curvature = self._of_data + np.diag(self._penalties)
+        covariance = np.linalg.inv(curvature)
         occam = np.linalg.slogdet(curvature)[1] - np.log(self._penalties).sum()
-        self.evidence = -(cost + occam) / 2 - rows * np.log(self.noise).sum()
+        self.evidence = -(cost + occam) / 2 - len(examples.results) * np.log(self.noise).sum()
 
-        determined = (1 - self._penalties * np.linalg.inv(curvature).diagonal()).clip(1e-9)
+        determined = (1 - self._penalties * covariance.diagonal()).clip(1e-9)
         sizes = np.bincount(self._groups, self._parameters**2) + 1e-20
-        self._penalties = (np.bincount(self._groups, determined) / sizes).clip(*PENALTIES)[self._groups]
+        wanted = (np.bincount(self._groups, determined) / sizes).clip(*PENALTIES)[self._groups]
+        self._penalties = np.minimum(wanted, GROWTH * self._penalties)
 
         errors = np.abs(self.errors(examples))
-        freedom = max(1 - determined.sum() / errors.size, 0.05)
+        leverage = ((slopes @ covariance) * slopes).sum(axis=1).reshape(errors.shape)
+        freedom = (1 - leverage.mean(axis=0)).clip(0.05)
         sound = errors <= WILD * 1.48 * np.median(errors, axis=0).clip(self._least_noise)
         variance = (errors**2 * sound).sum(axis=0) / sound.sum(axis=0) / freedom
         self.noise = np.sqrt(variance).clip(self._least_noise)

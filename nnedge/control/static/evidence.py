@@ -27,7 +27,7 @@ class Evidence:
         self._kernels: dict[int, Array] = {}
 
     def noise(self, story: Story) -> Array:
-        return self._noise + story.wildness(self.rows)[:, None]
+        return self._noise + (story.wildness(self.rows) + story.new_noise(self.rows))[:, None]
 
     def surprises(self, story: Story) -> tuple[Array, Array]:
         """Each error in standard deviations, given the rows before it; and its variance."""

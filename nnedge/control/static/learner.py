@@ -46,6 +46,7 @@ class Learner:
         self.noise = noise.clip(LEAST_NOISE**2)
         self.doubt = np.zeros_like(noise)  # of the prediction for a part like the last
         self.unsettled = self._untaught = 0  # counts of the newest samples
+        self._wander_age = 0
         self._settled, self._covariance = model.parameters, covariance.copy()
 
     def learn(self, samples: list[Sample]) -> int:
@@ -71,7 +72,7 @@ class Learner:
             "kinds": self.kinds,
             "story": self.story.state(),
             "buffer": self.buffer.state(),
-            "counts": [self.unsettled, self._untaught],
+            "counts": [self.unsettled, self._untaught, self._wander_age],
         }
 
     @classmethod
@@ -82,7 +83,7 @@ class Learner:
         model = StaticModel.from_state(state["model"])
         learner = cls(plant, model, covariance, state["noise"], state["tolerances"], state["kinds"])
         learner._settled, learner.story = state["settled"], Story.from_state(state["story"])
-        learner.unsettled, learner._untaught = map(int, state["counts"])
+        learner.unsettled, learner._untaught, learner._wander_age = map(int, state["counts"])
         learner.buffer.restore(state["buffer"])
         return learner
 
@@ -104,6 +105,9 @@ class Learner:
             before, (story, evidence) = story, self._revised(story, evidence)
             if story == before:
                 break
+        self._wander_age = (
+            self._wander_age + self._untaught if story.wander.size == self.story.wander.size else 0
+        )
         self.story = story
         steps, trend = evidence.steps(story)
         self.model = self.model.with_parameters(self._settled + steps[-1])
@@ -113,8 +117,9 @@ class Learner:
     def _review_noise(self, evidence: Evidence) -> None:
         surprises, variances = evidence.surprises(self.story)
         wild = self.story.wildness(evidence.rows) > 0
-        self.doubt = (self.noise * (1 - self.noise / variances[-1])).clip(0) * ~wild[-1]
-        # A wild result counts as a large one: if they keep coming, the sensor has grown noisy.
+        noise = evidence.noise(self.story)[-1]
+        self.doubt = (noise * (1 - noise / variances[-1])).clip(0) * ~wild[-1]
+        # A wild result counts as a large one, so that a sensor with heavy tails is trusted less.
         squares = np.where(wild[:, None], 9, surprises**2).clip(max=9)[-self._untaught :]
         self.noise = (self.noise * (1 + (squares - 1) / NOISE_MEMORY).prod(axis=0)).clip(LEAST_NOISE**2)
 
@@ -125,7 +130,11 @@ class Learner:
             return story, evidence
 
         def cost(story: Story, evidence: Evidence) -> float:
-            return evidence.misfit(story) + story.price(self.story.wander)
+            return (
+                evidence.misfit(story)
+                + story.price()
+                + story.wander.price(self.story.wander, self._wander_age)
+            )
 
         others = [pair for row in sorted(suspects) for pair in stories.variants(story, row, evidence.errors)]
         others += [(Kind.OFFSET, wandering) for wandering in stories.wanderings(story)]
@@ -173,5 +182,6 @@ class Learner:
         if not lib.nn_kalman_update(kalman.c, count, *map(pointer, arrays)):
             raise np.linalg.LinAlgError("the weights' covariance is no longer positive")
         self._settled = self._settled + step + trend[count - 1]
+        self.noise = self.noise + self.story.new_noise(evidence.rows)[count - 1]
         self.story = self.story.without_first(count)
         self.unsettled -= count

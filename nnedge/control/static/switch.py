@@ -127,7 +127,13 @@ class WeightSwitch:
         # The newest result may be wild or the first of a change; the trim keeps it in mind.
         explained = self.taken - int(learner.story.wildness(learner.unsettled)[-1] > 0)
         self.snapshot = Snapshot(
-            regulator, Outlook(explained, learner.noise, learner.doubt, learner.story.wander.size**2)
+            regulator,
+            Outlook(
+                explained,
+                learner.noise + learner.story.new_noise(learner.unsettled)[-1],
+                learner.doubt,
+                learner.story.wander.size**2,
+            ),
         )
 
         moved = (
