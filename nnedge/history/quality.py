@@ -15,8 +15,8 @@ QUALITY_WORD = (
 )
 _GOOD = re.compile(r"\W*(good|ok\b|valid|normal|no (err|fault)|gut|gültig|bon|buen)|(19[2-9]|2[01]\d|0xc\w)$")
 _BAD = re.compile(
-    r"bad|uncertain|fail|err|fault|time ?out|invalid|not |stale|doubt|question|suspect|off ?(line|scan)|down|lost"
-    r"|no data|schlecht|ungültig|unsicher|mauvais"
+    r"bad|uncertain|fail|err|fault|time ?out|invalid|not |stale|doubt|question|suspect|off ?(line|scan)"
+    r"|down|lost|no data|schlecht|ungültig|unsicher|mauvais"
 )
 _MODE = re.compile(r"auto|man|cas|local|remote|open|closed|run|stop|o(n|ff)$")  # a status, but no quality
 

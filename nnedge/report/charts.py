@@ -1,4 +1,4 @@
-"""Charts as plain data for plotly.js. Tag names stay in captions, since plotly reads its own text as markup."""
+"""Charts as plain data for plotly.js. Tag names stay in captions, since plotly reads text as markup."""
 
 from dataclasses import dataclass, field
 from typing import Any

@@ -88,7 +88,7 @@ class Trials:
             "fixed regression": self._regression(),
         }
         story = (
-            f"{PARTS} parts with the last conditions of the history, and noise as large as the held-out error. "
+            f"{PARTS} parts with the history's last conditions, and noise as large as the held-out error. "
             "Halfway, the plant wears and its results shift."
         )
         return Loop(
@@ -108,7 +108,7 @@ class Trials:
         upset = (
             "the disturbances step" if self.plant.disturbances else "an unmeasured load shifts the readings"
         )
-        story = f"From rest at the middle of the history, the setpoints step and step back; then {upset}. No noise."
+        story = f"From rest, the setpoints step and step back; then {upset}. No noise."
         laws = dict.fromkeys([self.plant.control.law, "pid"])
         runs = (self._run(law, self._law(law), conditions, setpoints, upsets) for law in laws)
         return Loop(story, setpoints, tuple(runs))

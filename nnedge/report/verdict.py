@@ -33,7 +33,7 @@ class Verdict:
 
 
 def judge(plant: Plant, history: History, training: Training, loop: Loop | None) -> Verdict:
-    findings, doubts, trusted = [], [], True
+    findings, doubts, trusted = list[str](), list[str](), True
     results = history.recording.controlled
     for index, (name, tag) in enumerate(plant.controlled.items()):
         error, seen, unit = training.error[index], results[:, index], f" {tag.unit}".rstrip()
@@ -41,7 +41,7 @@ def judge(plant: Plant, history: History, training: Training, loop: Loop | None)
         trusted &= bool(share <= POOR)
         quality = "well" if share <= GOOD else "only roughly" if share <= POOR else "poorly"
         (findings if share <= GOOD else doubts).append(
-            f"It predicts {name} {quality}: on rows that it was not fitted on, it is off by {error:.3g}{unit}, "
+            f"It predicts {name} {quality}: on held-out rows it is off by {error:.3g}{unit}, "
             f"where {name} itself varies by {seen.std():.3g}{unit}."
         )
         if tag.tolerance and error > tag.tolerance and plant.process.kind == "static":
@@ -67,7 +67,7 @@ def judge(plant: Plant, history: History, training: Training, loop: Loop | None)
         ours, baseline = (float((loop.errors(run) / results.std(axis=0)).sum()) for run in loop.runs)
         law, other = (run.law for run in loop.runs)
         (findings if ours <= 1.2 * baseline else doubts).append(
-            f"Simulated on this model, the {law} law strays {ours / max(baseline, 1e-12):.2g} times as far from "
-            f"the setpoint as the {other.replace('pid', 'PID')}."
+            f"Simulated on this model, the {law} law strays {ours / max(baseline, 1e-12):.2g} times as far "
+            f"from the setpoint as the {other.replace('pid', 'PID')}."
         )
     return Verdict(findings + list(training.notes), doubts, trusted)

@@ -206,7 +206,7 @@ def test_settings_settle_doubts(tmp_path):
 
 
 def test_other_units_and_other_clocks_are_refused(tmp_path):
-    with pytest.raises(InputError, match="is in degF, but plant.toml says °C"):
+    with pytest.raises(InputError, match=r"is in degF, but plant.toml says °C"):
         read(tmp_path, wide("time,temp (degF),steam,feed"), temp='unit = "°C"')
     with pytest.raises(InputError, match="timezone"):
         read(tmp_path, wide(), wide(time=lambda k: f"{iso(k)}Z"))
@@ -254,8 +254,10 @@ def test_damage_gives_good_rows_or_a_message(tmp_path_factory, text, edits, kind
 @pytest.mark.parametrize("names", [("y", "u", "d"), ("=1+1", "-u, (x)", "Φ"), ("time", "101", "Value")])
 def test_what_is_written_reads_back(tmp_path, kind, names):
     written = parse_plant(
-        f'process = {{kind = "{kind}", period = 0.1}}\ncontrolled."{names[0]}" = {{range = [0, 1], setpoint = 1}}\n'
-        f'manipulated."{names[1]}" = {{range = [0, 1], safe = 0}}\ndisturbances."{names[2]}" = {{range = [0, 1]}}'
+        f'process = {{kind = "{kind}", period = 0.1}}\n'
+        f'controlled."{names[0]}" = {{range = [0, 1], setpoint = 1}}\n'
+        f'manipulated."{names[1]}" = {{range = [0, 1], safe = 0}}\n'
+        f'disturbances."{names[2]}" = {{range = [0, 1]}}'
     )
     y, u, d, r = np.random.default_rng(0).random((4, 40, 1))
     write_recording(written, Recording(y, u, d, (0, 1, 17), r), tmp_path / "samples.csv")
