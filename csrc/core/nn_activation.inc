@@ -1,18 +1,16 @@
 /* The activations in floating point, with no libm. The including file defines the type vf, which is a float
    or a vector of them, and INLINE, vsplat, vmin, vmax and vstep (1 from 0 up, else 0). */
 
-/* middle + height * tanh(slope * s), as a ratio of polynomials fitted to 1.2e-8. The constants fold. */
+/* middle + height * tanh(slope * s), as a ratio of quartics in s * s that is fitted to 1.2e-8. Each is a product
+   of two quadratics, which makes the chain of dependent steps short. The constants fold. */
 INLINE vf scaled_tanh(vf s, float slope, float middle, float height)
 {
-    const float a = slope * slope, b = a * a, h = height * slope, end = 8.5f / slope;
-    vf x = vmin(vsplat(end), vmax(vsplat(-end), s));
-    vf z = x * x, zz = z * z;
-    vf above = (h * 1.341250833e-1f * a * z + h) +
-               zz * ((h * 2.123695748e-5f * a * b * z + h * 3.533154053e-3f * b) +
-                     h * 1.425026097e-8f * b * b * zz);
-    vf below = (4.674583208e-1f * a * z + 1.0f) +
-               zz * ((3.347448751e-4f * a * b * z + 2.601941703e-2f * b) + 8.137244175e-7f * b * b * zz);
-    return middle == 0.0f ? x * (above / below) : x * (above / below) + middle;
+    const float a = 1.0f / (slope * slope), b = a * a, end = 8.5f / slope;
+    vf x = vmin(vsplat(end), vmax(vsplat(-end), s)), z = vmin(vsplat(end * end), s * s);
+    vf above = ((z + 143.689135f * a) * z + 1320.95328f * b) * ((z + 1346.59638f * a) * z + 53123.8723f * b);
+    vf below = ((z + 73.2322607f * a) * z + 174.605793f * b) * ((z + 338.141502f * a) * z + 7038.23887f * b);
+    vf rise = (x * (0.017512392f * height * slope)) * (above / below);
+    return middle == 0.0f ? rise : rise + middle;
 }
 
 /* e^-s, from s = 0 up. Squares e^-(s / 32) five times, holding it as its distance from 1 so that no digits are lost. */

@@ -90,7 +90,7 @@ static const int16_t *forward(const nn_fixed *net, const int16_t *x, int16_t *ou
                 sum += ((int32_t)w[0] * in[i] + (int32_t)w[units] * in[i + 1]) >> guard;
             if (i < fan_in) sum += ((int32_t)*w * in[i]) >> guard, w += units;
             int32_t s = argument(sum + first_term(*w, bits, guard, shift), shift);
-            out[j] = (int16_t)vimin(INT16_MAX, vimax(INT16_MIN, activate_fixed(layer->activation, s)));
+            out[j] = (int16_t)vimin(INT16_MAX, vimax(INT16_MIN, activate_fixed(layer->activation, s, s >> 31)));
             if (slopes) slopes[out - signals + j] = steepness(layer->activation, s, out[j]);
         }
         weights += (fan_in + (size_t)1) * units;

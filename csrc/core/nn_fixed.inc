@@ -18,16 +18,15 @@ static const int32_t GAUSSIAN[5][16] = {
     {1416, -925, -848, 106, 192, 51, 6, 0, 0, 0, 0, 0, 0, 0, 0, 0},
 };
 
-/* The curve at |x|, with 30 fraction bits. x has 15. */
-INLINE vi curve(const int32_t table[5][16], vi x)
+/* base + the curve at x, with 30 fraction bits; x has 15. `flip` is -1 where the curve is to be negated.
+   Negation is by inverting bits, whose error of one in t cancels that in |x|. */
+INLINE vi curve(const int32_t table[5][16], vi x, vi negative, vi flip, int32_t base)
 {
-    x = vimin(vimax(x, -x), visplat(((int32_t)8 << 15) - 1));
+    x = vimin(x ^ negative, visplat(((int32_t)8 << 15) - 1));
     vi piece = x >> 14, t = x & 16383, tt = (t * t) >> 14;
     vi high = vlookup(table[2], piece) + ((vlookup(table[3], piece) * t + vlookup(table[4], piece) * tt) >> 14);
-    return vlookup(table[0], piece) + vlookup(table[1], piece) * t + high * tt;
+    return ((vlookup(table[0], piece) ^ flip) + base + vlookup(table[1], piece) * (t ^ flip)) + high * (tt ^ flip);
 }
-
-INLINE vi signed_tanh(vi x) { return curve(TANH, x) ^ (x >> 31); }
 
 /* The fraction bits that an activation wants of its argument. Reading 14 as 15 halves it. */
 INLINE int argument_bits(const nn_fixed_layer *layer)
@@ -63,17 +62,17 @@ INLINE vi argument(vi sum, int shift)
     return vimin(visplat(limit), vimax(visplat(-limit), sum)) * ((int32_t)1 << -shift);
 }
 
-/* The caller saturates the result to 16 bits. */
-INLINE vi activate_fixed(int activation, vi s)
+/* `negative` is s >> 31, which the caller can have sooner. It saturates the result to 16 bits. */
+INLINE vi activate_fixed(int activation, vi s, vi negative)
 {
     switch (activation) {
-    case NN_SIGMOID: return ((signed_tanh(s) >> 1) + (((int32_t)1 << 29) + 16384)) >> 15;
+    case NN_SIGMOID: return curve(TANH, s, negative, negative, (int32_t)1 << 30) >> 16;
     case NN_TANH:
-    case NN_SYMMETRIC: return (signed_tanh(s) + 16384) >> 15;
-    case NN_GAUSSIAN: return (curve(GAUSSIAN, s) + 16384) >> 15;
+    case NN_SYMMETRIC: return curve(TANH, s, negative, negative, 16384) >> 15;
+    case NN_GAUSSIAN: return curve(GAUSSIAN, s, negative, visplat(0), 16384) >> 15;
     case NN_RELU: return vimax(visplat(0), s);
-    case NN_STEP: return ~(s >> 31) & 32767;
-    case NN_SIGN: return (s >> 31) ^ 32767;
+    case NN_STEP: return ~negative & 32767;
+    case NN_SIGN: return negative ^ 32767;
     default: return s; /* linear, and saturation */
     }
 }

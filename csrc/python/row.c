@@ -7,6 +7,7 @@
 enum { WORK = 4096, CACHE_LINE = 64 };
 
 static PyObject *empty, *float32, *float64; /* NumPy's */
+static float turn;
 
 static int open_row(PyObject *array, Py_buffer *view, int flags, int length)
 {
@@ -43,6 +44,7 @@ static PyObject *predict(PyObject *module, PyObject *const *args, Py_ssize_t cou
     if (out && open_row(out, &y, PyBUF_WRITABLE, net->outputs)) {
         float space[WORK + CACHE_LINE / sizeof(float)];
         float *work = space + -(uintptr_t)space % CACHE_LINE / sizeof(float);
+        *NN_TURN(net, work) = turn = 1.0f - turn;
         done = !net->busy && y.itemsize == x.itemsize && net->kernels->predict(net, x.buf, y.buf, doubles, work);
         PyBuffer_Release(&y);
     }

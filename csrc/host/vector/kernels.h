@@ -13,6 +13,7 @@
 
 enum {
     NN_MAX_LANES = 16,
+    NN_BANDS = 4,
     NN_BLOCK_VECTORS = 3, /* a block of a batch is this many vectors of rows */
     NN_NORMAL_ROWS = 96   /* rows of J multiplied in single precision before their sum is widened */
 };
@@ -21,6 +22,7 @@ enum {
 #define NN_SUMS(net, work) ((work) + (net)->signal_count)
 #define NN_DELTAS(net, work) ((work) + 2 * (net)->signal_count)
 #define NN_SPARE(net, work) ((work) + 3 * (net)->signal_count)
+#define NN_TURN(net, work) ((work) + (net)->signal_count - 1) /* any value will do: see combine_bands */
 #define NN_LAST(net) (&(net)->layers[(net)->depth - 1])
 
 struct nn_kernels {

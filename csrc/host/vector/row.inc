@@ -16,22 +16,37 @@ INLINE vf vfold(vf a, vf b) { return vevens(a, b) + vodds(a, b); }
 /* Add the sum of factors[i] * row i to `vectors` totals. Several chains hide the adder's latency. */
 INLINE void combine(vf *total, const int vectors, const float *matrix, int stride, const float *factors, int rows)
 {
-    const int chains = vectors == 1 ? 4 : vectors <= 4 ? 2 : 1;
-    vf sum[4][8];
-    UNROLL for (int c = 0; c < chains; c++)
-        UNROLL for (int v = 0; v < vectors; v++) sum[c][v] = c ? vsplat(0.0f) : total[v];
-    const float *end = factors + rows;
-    for (; end - factors >= chains; factors += chains)
+    const int chains = vectors <= 2 ? 4 : vectors <= 4 ? 2 : 1;
+    vf sum[8];
+    UNROLL for (int k = 0; k < chains * vectors; k++) sum[k] = k < vectors ? total[k] : vsplat(0.0f);
+    for (; rows >= chains; rows -= chains, factors += chains)
         UNROLL for (int c = 0; c < chains; c++, matrix += stride)
-            UNROLL for (int v = 0; v < vectors; v++) sum[c][v] += factors[c] * vload(matrix + v * LANES);
+            UNROLL for (int v = 0; v < vectors; v++) sum[c * vectors + v] += factors[c] * vload(matrix + v * LANES);
     UNROLL for (int c = 0; c < chains - 1; c++)
-        if (c < end - factors)
+        if (c < rows)
             UNROLL for (int v = 0; v < vectors; v++)
-                sum[c][v] += factors[c] * vload(matrix + c * stride + v * LANES);
-    UNROLL for (int v = 0; v < vectors; v++) {
-        if (chains == 4) total[v] = (sum[0][v] + sum[1][v]) + (sum[2][v] + sum[3][v]);
-        else total[v] = chains == 2 ? sum[0][v] + sum[1][v] : sum[0][v];
+                sum[c * vectors + v] += factors[c] * vload(matrix + c * stride + v * LANES);
+    if (chains == 4)
+        UNROLL for (int k = 0; k < 2 * vectors; k++) sum[k] += sum[k + 2 * vectors];
+    if (chains >= 2)
+        UNROLL for (int k = 0; k < vectors; k++) sum[k] += sum[k + vectors];
+    UNROLL for (int v = 0; v < vectors; v++) total[v] = sum[v];
+}
+
+/* `combine` for a matrix that outgrows the first cache. Calls take its bands in alternate directions, so each
+   starts with what the last has left there. The bands' sums are added in one order, so results do not change. */
+INLINE void combine_bands(vf *total, const float *matrix, int stride, const float *factors, int rows, int upward)
+{
+    vf sums[NN_BANDS][8];
+    for (int k = 0; k < NN_BANDS; k++) {
+        int band = upward ? NN_BANDS - 1 - k : k, first = band * rows / NN_BANDS;
+        vf sum[8];
+        UNROLL for (int v = 0; v < 8; v++) sum[v] = vsplat(0.0f);
+        combine(sum, 8, matrix + first * stride, stride, factors + first, (band + 1) * rows / NN_BANDS - first);
+        UNROLL for (int v = 0; v < 8; v++) sums[band][v] = sum[v];
     }
+    UNROLL for (int band = 0; band < NN_BANDS; band++)
+        UNROLL for (int v = 0; v < 8; v++) total[v] += sums[band][v];
 }
 
 /* Lane r is the dot product of row r with x, for up to `group` rows; later lanes repeat them. */
@@ -56,6 +71,15 @@ INLINE vf reshape(const nn_mlp_layer *layer, vf sum)
     return layer->reshaped ? (sum - layer->centre) * layer->slope : sum;
 }
 
+APART void finish_any(const nn_mlp_layer *layer, float *sums, int count, float *out)
+{
+    for (int j = 0; j < count; j += LANES) {
+        vf sum = reshape(layer, vload(sums + j));
+        vstore(sums + j, sum);
+        vstore(out + j, activate(layer->activation, sum));
+    }
+}
+
 INLINE void finish(const nn_mlp_layer *layer, const vf *total, const int vectors, float *out, float *sums)
 {
     if (layer->activation == NN_SIGMOID && !layer->reshaped) {
@@ -63,9 +87,8 @@ INLINE void finish(const nn_mlp_layer *layer, const vf *total, const int vectors
     } else if (layer->activation == NN_LINEAR && !layer->reshaped) {
         UNROLL for (int v = 0; v < vectors; v++) vstore(out + v * LANES, total[v]);
     } else {
-        UNROLL for (int v = 0; v < vectors; v++) vstore(sums + v * LANES, reshape(layer, total[v]));
-        for (int j = 0; j < vectors * LANES; j += LANES)
-            vstore(out + j, activate(layer->activation, vload(sums + j)));
+        UNROLL for (int v = 0; v < vectors; v++) vstore(sums + v * LANES, total[v]);
+        finish_any(layer, sums, vectors * LANES, out);
     }
 }
 
@@ -74,12 +97,27 @@ INLINE int forward_units(const int vectors, const nn_mlp *net, const nn_mlp_laye
 {
     vf total[8];
     UNROLL for (int v = 0; v < vectors; v++) total[v] = vload(net->weights + layer->biases + first + v * LANES);
-    combine(total, vectors, net->weights + layer->weights + first, layer->input_step, in, layer->fan_in);
+    const float *weights = net->weights + layer->weights + first;
+    if (vectors == 8 && layer->fan_in >= 64)
+        combine_bands(total, weights, layer->input_step, in, layer->fan_in, *NN_TURN(net, work) > 0.0f);
+    else
+        combine(total, vectors, weights, layer->input_step, in, layer->fan_in);
     finish(layer, total, vectors, work + layer->output + first, NN_SUMS(net, work) + layer->output + first);
     return vectors * LANES;
 }
 
-static void join_linear_path(const nn_mlp *net, const float *x, float *work)
+APART void forward_wide(const nn_mlp *net, const nn_mlp_layer *layer, const float *in, float *work)
+{
+    for (int j = 0, left; (left = layer->units - j) > 0;) {
+        if (left <= LANES) j += forward_units(1, net, layer, j, in, work);
+        else if (left <= 2 * LANES) j += forward_units(2, net, layer, j, in, work);
+        else if (left <= 3 * LANES) j += forward_units(3, net, layer, j, in, work);
+        else if (left <= 7 * LANES) j += forward_units(4, net, layer, j, in, work);
+        else j += forward_units(8, net, layer, j, in, work);
+    }
+}
+
+APART void join_linear_path(const nn_mlp *net, const float *x, float *work)
 {
     const nn_mlp_layer *last = NN_LAST(net);
     float *path = work + last->input + last[-1].units;
@@ -90,6 +128,7 @@ static void join_linear_path(const nn_mlp *net, const float *x, float *work)
 static const float *forward(const nn_mlp *net, const float *x, float *work)
 {
     const float *in = x;
+    *NN_TURN(net, work) = *NN_TURN(net, work) > 0.0f ? 0.0f : 1.0f;
     if (net->radial) radial_forward(net, x, work), in = work + net->layers->output;
     for (const nn_mlp_layer *layer = net->layers + net->radial, *last = NN_LAST(net); layer <= last; layer++) {
         if (net->linear_path && layer == last && net->depth > 1) join_linear_path(net, x, work);
@@ -99,14 +138,12 @@ static const float *forward(const nn_mlp *net, const float *x, float *work)
             if (layer->units <= 2) total += dots(LANES < 2 ? 1 : 2, weights, layer->unit_step, in, layer->units);
             else total += dots(LANES < 4 ? 1 : 4, weights, layer->unit_step, in, layer->units);
             finish(layer, &total, 1, work + layer->output, NN_SUMS(net, work) + layer->output);
+        } else if (layer->units <= LANES) {
+            forward_units(1, net, layer, 0, in, work);
+        } else if (layer->units <= 2 * LANES) {
+            forward_units(2, net, layer, 0, in, work);
         } else {
-            for (int j = 0, left; (left = layer->units - j) > 0;) {
-                if (left <= LANES) j += forward_units(1, net, layer, j, in, work);
-                else if (left <= 2 * LANES) j += forward_units(2, net, layer, j, in, work);
-                else if (left <= 3 * LANES) j += forward_units(3, net, layer, j, in, work);
-                else if (left <= 7 * LANES) j += forward_units(4, net, layer, j, in, work);
-                else j += forward_units(8, net, layer, j, in, work);
-            }
+            forward_wide(net, layer, in, work);
         }
         in = work + layer->output;
     }
@@ -195,28 +232,32 @@ INLINE int update_units(const int vectors, float *weights, float *velocity, int 
     return vectors * LANES;
 }
 
-/* The deltas already carry the learning rate. */
-INLINE void update(nn_mlp *net, const nn_mlp_layer *layer, const float *in, const float *deltas, float momentum)
+/* Move the weights of `count` inputs, and with the last of them the biases. The deltas carry the rate. */
+INLINE void update(nn_mlp *net, const nn_mlp_layer *layer, int first, int count, const float *in, float momentum,
+                   const float *work)
 {
-    float *weights = net->weights + layer->weights, *velocity = net->velocity + layer->weights;
-    int fan_in = layer->fan_in, units = layer->units, stride = layer->input_step, biases = layer->biases - layer->weights;
+    const float *deltas = NN_DELTAS(net, work) + layer->output;
+    int units = layer->units, stride = layer->input_step, start = layer->weights + first * stride;
+    float *weights = net->weights + start, *velocity = net->velocity + start;
+    in += first;
     if (layer->narrow) {
-        for (int i = 0; i < fan_in; i += LANES) {
-            vf x = vload(in + i) * vfirst(fan_in - i);
-            for (int j = 0, at = i; j < units; j++, at += padded(fan_in))
+        for (int i = 0; i < count; i += LANES) {
+            vf x = vload(in + i) * vfirst(count - i);
+            for (int j = 0, at = i, step = layer->unit_step; j < units; j++, at += step)
                 nudge(weights + at, velocity + at, deltas[j] * x, momentum);
         }
     } else {
         for (int j = 0, left; (left = units - j) > 0;) {
             float *w = weights + j, *v = velocity + j;
-            if (left <= LANES) j += update_units(1, w, v, stride, deltas + j, in, fan_in, momentum);
-            else if (left <= 3 * LANES) j += update_units(2, w, v, stride, deltas + j, in, fan_in, momentum);
-            else if (left <= 7 * LANES) j += update_units(4, w, v, stride, deltas + j, in, fan_in, momentum);
-            else j += update_units(8, w, v, stride, deltas + j, in, fan_in, momentum);
+            if (left <= LANES) j += update_units(1, w, v, stride, deltas + j, in, count, momentum);
+            else if (left <= 3 * LANES) j += update_units(2, w, v, stride, deltas + j, in, count, momentum);
+            else if (left <= 7 * LANES) j += update_units(4, w, v, stride, deltas + j, in, count, momentum);
+            else j += update_units(8, w, v, stride, deltas + j, in, count, momentum);
         }
     }
-    for (int j = 0; j < units; j += LANES)
-        nudge(weights + biases + j, velocity + biases + j, vload(deltas + j), momentum);
+    if (first + count == layer->fan_in)
+        for (int j = 0, at = layer->biases; j < units; j += LANES, at += LANES)
+            nudge(net->weights + at, net->velocity + at, vload(deltas + j), momentum);
 }
 
 static float learn(nn_mlp *net, const float *x, const float *y, float rate, float momentum, float limit,
@@ -226,15 +267,21 @@ static float learn(nn_mlp *net, const float *x, const float *y, float rate, floa
     float *targets = NN_SPARE(net, work), square = 0.0f;
     vstore(targets + (net->outputs & -LANES), vsplat(0.0f));
     for (int j = 0; j < net->outputs; j++) targets[j] = y[j];
+    *NN_TURN(net, work) = 1.0f; /* the forward pass starts where the last update ended */
     const float *out = forward(net, x, work);
     for (int j = 0; j < net->outputs; j++) square += (y[j] - out[j]) * (y[j] - out[j]);
     if (!(square < limit)) return square;
     for (int j = 0; j < net->outputs; j += LANES)
         set_deltas(net, last, j, rate * (vload(targets + j) - vload(out + j)), work);
-    backward(net, work);
-    for (const nn_mlp_layer *layer = last; layer >= net->layers; layer--)
-        update(net, layer, layer == net->layers ? x : work + layer->input, NN_DELTAS(net, work) + layer->output,
-               momentum);
+    /* Each band of weights is updated while the backward pass has it in the cache, and last band first. */
+    for (const nn_mlp_layer *layer = last; layer > net->layers; layer--)
+        for (int end = layer->fan_in, first; end > 0; end = first) {
+            first = (end - 1) & -NN_MAX_LANES;
+            for (int i = first; i < end && i < layer[-1].units; i += LANES)
+                set_deltas(net, layer - 1, i, pull_back(net, layer, i, work), work);
+            update(net, layer, first, end - first, work + layer->input, momentum, work);
+        }
+    update(net, net->layers, 0, net->inputs, x, momentum, work);
     return square;
 }
 

@@ -6,6 +6,7 @@
 #define NAME scalar
 #define LANES 1
 #define REGISTERS 16
+#define APART static
 #define UNROLL
 
 typedef double vd;
