@@ -26,7 +26,8 @@ void nn_mlp_plan(nn_mlp *net)
         layer->fan_in = width + (net->linear_path && l > 0 && l == net->depth - 1 ? net->inputs : 0);
         int fan_in = nn_round_up(layer->fan_in, lanes);
         layer->reshaped = layer->slope != 1.0f || layer->centre != 0.0f;
-        layer->narrow = l > 0 && layer->units <= 4 && layer->units < lanes && layer->fan_in > 16;
+        layer->narrow = l > 0 && layer->units <= 4 && layer->units < lanes &&
+                        (layer->fan_in > 16 || layer->units == 1);
         layer->input_step = layer->narrow ? 1 : units;
         layer->unit_step = layer->narrow ? fan_in : 1;
         layer->weights = padded;

@@ -16,12 +16,10 @@
 #define REGISTERS 32
 #include "types.inc"
 
-static const vi EVENS = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
-
 INLINE vf vmin(vf a, vf b) { return _mm512_min_ps(a, b); }
 INLINE vf vmax(vf a, vf b) { return _mm512_max_ps(a, b); }
-INLINE vf vevens(vf a, vf b) { return _mm512_permutex2var_ps(a, (__m512i)EVENS, b); }
-INLINE vf vodds(vf a, vf b) { return _mm512_permutex2var_ps(a, (__m512i)(EVENS + 1), b); }
+INLINE vf vevens(vf a, vf b, int span) { return span < 4 ? _mm512_shuffle_ps(a, b, 0x88) : _mm512_shuffle_f32x4(a, b, 0x88); }
+INLINE vf vodds(vf a, vf b, int span) { return span < 4 ? _mm512_shuffle_ps(a, b, 0xdd) : _mm512_shuffle_f32x4(a, b, 0xdd); }
 
 INLINE vi vimin(vi a, vi b) { return (vi)_mm512_min_epi32((__m512i)a, (__m512i)b); }
 INLINE vi vimax(vi a, vi b) { return (vi)_mm512_max_epi32((__m512i)a, (__m512i)b); }

@@ -52,10 +52,10 @@ INLINE void transpose(const float *from, int from_stride, float *to, int to_stri
 {
     vf row[LANES], next[LANES];
     UNROLL for (int r = 0; r < LANES; r++) row[r] = vload(from + r * from_stride);
-    UNROLL for (int done = 1; done < LANES; done *= 2) {
+    UNROLL for (int span = 1; span < LANES; span *= 2) {
         UNROLL for (int r = 0; r < LANES / 2; r++) {
-            next[r] = vevens(row[2 * r], row[2 * r + 1]);
-            next[r + LANES / 2] = vodds(row[2 * r], row[2 * r + 1]);
+            next[r] = vevens(row[2 * r], row[2 * r + 1], span);
+            next[r + LANES / 2] = vodds(row[2 * r], row[2 * r + 1], span);
         }
         UNROLL for (int r = 0; r < LANES; r++) row[r] = next[r];
     }
@@ -94,10 +94,7 @@ static int block(const nn_mlp *net, const float *x, float *y, int scaled, float 
     /* A row's last vector spills into the next row, so it goes first. */
     for (int r = 0; m > 1 && r < BLOCK; r += LANES)
         for (int j = padded(m) - LANES; j >= 0; j -= LANES) transpose(out + j * BLOCK + r, BLOCK, y + r * m + j, m);
-    float lanes[LANES];
-    UNROLL for (int summed = 1; summed < LANES; summed *= 2) poison = vfold(poison, poison);
-    vstore(lanes, poison);
-    return lanes[0] == 0.0f;
+    return vtotal(poison) == 0.0f;
 }
 
 static void gram(const float *j, int rows, int stride, double *sum, int n)

@@ -13,7 +13,7 @@
 
 enum {
     NN_MAX_LANES = 16,
-    NN_BANDS = 4,
+    NN_BANDS = 3,
     NN_BLOCK_VECTORS = 3, /* a block of a batch is this many vectors of rows */
     NN_NORMAL_ROWS = 96   /* rows of J multiplied in single precision before their sum is widened */
 };

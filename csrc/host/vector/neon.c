@@ -10,8 +10,8 @@
 
 INLINE vf vmin(vf a, vf b) { return vminq_f32(a, b); }
 INLINE vf vmax(vf a, vf b) { return vmaxq_f32(a, b); }
-INLINE vf vevens(vf a, vf b) { return vuzp1q_f32(a, b); }
-INLINE vf vodds(vf a, vf b) { return vuzp2q_f32(a, b); }
+INLINE vf vevens(vf a, vf b, int span) { return (void)span, vuzp1q_f32(a, b); }
+INLINE vf vodds(vf a, vf b, int span) { return (void)span, vuzp2q_f32(a, b); }
 
 INLINE vi vimin(vi a, vi b) { return vminq_s32(a, b); }
 INLINE vi vimax(vi a, vi b) { return vmaxq_s32(a, b); }

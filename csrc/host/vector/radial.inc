@@ -39,7 +39,6 @@ static void radial_derive(const nn_mlp *net, const float *x, float *by_inputs, f
 {
     const nn_mlp_layer *layer = net->layers;
     for (int i = 0; i <= net->inputs; i++) {
-        float lanes[LANES];
         vf total = vsplat(0.0f);
         for (int j = 0, at = layer->output; j < layer->units; j += LANES, at += LANES) {
             vf sharpness = vload(net->weights + layer->biases + j);
@@ -49,8 +48,6 @@ static void radial_derive(const nn_mlp *net, const float *x, float *by_inputs, f
             if (by_weights) vstore(by_weights + i * layer->units + j, slope);
             total -= slope;
         }
-        UNROLL for (int summed = 1; summed < LANES; summed *= 2) total = vevens(total, total) + vodds(total, total);
-        vstore(lanes, total);
-        if (by_inputs && i < net->inputs) by_inputs[i] = lanes[0];
+        if (by_inputs && i < net->inputs) by_inputs[i] = vtotal(total);
     }
 }

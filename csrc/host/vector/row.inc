@@ -11,8 +11,6 @@ INLINE vf vfirst(int count)
     return vload(edge + NN_MAX_LANES - (count < LANES ? count : LANES));
 }
 
-INLINE vf vfold(vf a, vf b) { return vevens(a, b) + vodds(a, b); }
-
 /* Add the sum of factors[i] * row i to `vectors` totals. Several chains hide the adder's latency. */
 INLINE void combine(vf *total, const int vectors, const float *matrix, int stride, const float *factors, int rows)
 {
@@ -60,10 +58,24 @@ INLINE vf dots(const int group, const float *matrix, int stride, const float *x,
     }
     for (int i = LANES; i < stride; i += LANES)
         UNROLL for (int r = 0; r < group; r++) sum[r] += vload(row[r] + i) * vload(x + i);
-    UNROLL for (int left = group / 2; left > 0; left /= 2)
-        UNROLL for (int r = 0; r < left; r++) sum[r] = vfold(sum[2 * r], sum[2 * r + 1]);
-    UNROLL for (int summed = group; summed < LANES; summed *= 2) sum[0] = vfold(sum[0], sum[0]);
+    UNROLL for (int level = 0; level < 4; level++) {
+        const int span = 1 << level;
+        UNROLL for (int r = 0; r < LANES / 2; r++)
+            if (2 * r * span < group && span < LANES) sum[r] = vfold(sum[2 * r], sum[2 * r + (span < group)], span);
+    }
     return sum[0];
+}
+
+/* One unit with few inputs is quicker outside the vector unit. */
+INLINE float lone_sum(float bias, const float *weights, const float *in, int count)
+{
+    float a = bias, b = 0.0f, c = 0.0f, d = 0.0f;
+    for (; count >= 4; count -= 4, weights += 4, in += 4)
+        a += weights[0] * in[0], b += weights[1] * in[1], c += weights[2] * in[2], d += weights[3] * in[3];
+    if (count > 0) b += weights[0] * in[0];
+    if (count > 1) c += weights[1] * in[1];
+    if (count > 2) d += weights[2] * in[2];
+    return (a + b) + (c + d);
 }
 
 INLINE vf reshape(const nn_mlp_layer *layer, vf sum)
@@ -135,7 +147,8 @@ static const float *forward(const nn_mlp *net, const float *x, float *work)
         if (LANES >= 4 && layer->narrow) {
             const float *weights = net->weights + layer->weights;
             vf total = vload(net->weights + layer->biases);
-            if (layer->units <= 2) total += dots(LANES < 2 ? 1 : 2, weights, layer->unit_step, in, layer->units);
+            if (layer->fan_in <= 16) total = (vf){lone_sum(net->weights[layer->biases], weights, in, layer->fan_in)};
+            else if (layer->units <= 2) total += dots(LANES < 2 ? 1 : 2, weights, layer->unit_step, in, layer->units);
             else total += dots(LANES < 4 ? 1 : 4, weights, layer->unit_step, in, layer->units);
             finish(layer, &total, 1, work + layer->output, NN_SUMS(net, work) + layer->output);
         } else if (layer->units <= LANES) {

@@ -11,8 +11,8 @@
 
 typedef double vd;
 
-INLINE vf vevens(vf a, vf b) { return (void)b, a; }
-INLINE vf vodds(vf a, vf b) { return (void)a, b; }
+INLINE vf vevens(vf a, vf b, int span) { return (void)span, (void)b, a; }
+INLINE vf vodds(vf a, vf b, int span) { return (void)span, (void)a, b; }
 INLINE vi vshift(vi a, vi count) { return a >> count; }
 INLINE void vstore16(int16_t *to, vi a) { *to = (int16_t)vimin(INT16_MAX, vimax(INT16_MIN, a)); }
 INLINE vi vpairs(vi a, vi b) { return (int16_t)a * (int16_t)b + (a >> 16) * (b >> 16); }

@@ -10,8 +10,8 @@
 
 INLINE vf vmin(vf a, vf b) { return _mm_min_ps(a, b); }
 INLINE vf vmax(vf a, vf b) { return _mm_max_ps(a, b); }
-INLINE vf vevens(vf a, vf b) { return _mm_shuffle_ps(a, b, 0x88); }
-INLINE vf vodds(vf a, vf b) { return _mm_shuffle_ps(a, b, 0xdd); }
+INLINE vf vevens(vf a, vf b, int span) { return (void)span, _mm_shuffle_ps(a, b, 0x88); }
+INLINE vf vodds(vf a, vf b, int span) { return (void)span, _mm_shuffle_ps(a, b, 0xdd); }
 
 INLINE vi vimin(vi a, vi b) { return b ^ ((a ^ b) & (a < b)); }
 INLINE vi vimax(vi a, vi b) { return a ^ ((a ^ b) & (a < b)); }

@@ -1,0 +1,281 @@
+"""The MLP as its users meet it."""
+
+import copy
+import pickle
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import nnedge
+from nnedge import MLP, Failure, InputError, archive
+from nnedge.networks.shape import Activation
+from tests.networks.reference import rebar
+
+X, Y = rebar(200, 0)
+FITTED = MLP([6, 5, 1], linear_path=True).fit(X, Y, iterations=20)
+
+
+@pytest.fixture(params=["float", "fixed"])
+def net(request):
+    return FITTED.copy() if request.param == "float" else FITTED.quantize()
+
+
+def curved(x):
+    return 10 * np.sin(np.pi * x[:, 0] * x[:, 1]) + 20 * (x[:, 2] - 0.5) ** 2 + 10 * x[:, 3]
+
+
+def test_fit_is_exact_on_clean_data():
+    x, y = rebar(1000, 1)
+    assert np.abs(MLP([6, 12, 12, 1]).fit(X, Y).predict(x) - y).max() < 0.002 * np.ptp(y)
+    assert np.abs(MLP([6, 1]).fit(X, Y).predict(x) - y).max() < 1e-5 * np.ptp(y)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_fit_does_not_learn_noise_even_with_as_many_weights_as_rows(seed):
+    random = np.random.default_rng(seed)
+    x, fresh = random.random((300, 6)), random.random((1000, 6))
+    net = MLP([6, 12, 12, 1], seed=seed).fit(x, curved(x) + random.normal(0, 1, 300))
+    assert np.std(net.predict(fresh)[:, 0] - curved(fresh)) < 0.6
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_fit_does_not_take_a_fine_pattern_or_a_table_for_noise(seed):
+    x = np.linspace(0, 20, 200)
+    noisy = np.sin(x) + np.random.default_rng(seed).normal(0, 0.2, 200)
+    assert np.std(MLP([1, 16, 1], seed=seed).fit(x, noisy).predict(x)[:, 0] - np.sin(x)) < 0.1
+    corners = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    xor = MLP([2, 4, 1], seed=seed).fit(corners, [0, 1, 1, 0])
+    assert xor.predict(corners)[:, 0] == pytest.approx([0, 1, 1, 0], abs=0.01)
+
+
+def test_a_noisy_output_does_not_spoil_a_clean_one():
+    random = np.random.default_rng(0)
+    x = random.random((300, 4))
+    net = MLP([4, 12, 2]).fit(x, np.column_stack([curved(x), x[:, 0] + random.normal(0, 1, 300)]))
+    assert np.std(net.predict(x)[:, 0] - curved(x)) < 0.1
+
+
+def test_a_large_network_fits_in_little_memory():
+    x = np.random.default_rng(0).random((2000, 32))
+    y = np.column_stack([curved(x[:, k:]) for k in range(4)])
+    tracemalloc.start()
+    net = MLP([32, 128, 128, 4], "tanh").fit(x, y, iterations=60)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6
+    assert (np.std(net.predict(x) - y, axis=0) < 0.3 * y.std(axis=0)).all()
+
+
+def test_fit_stops_at_its_goal_resumes_and_repeats():
+    net = MLP([6, 8, 1], seed=3).fit(X, Y, goal=1e-3)
+    assert 1e-6 < net.last_fit.error <= 1e-3
+    first, scaling = net.weights, net.scaling
+    assert net.fit(X[:100], Y[:100], resume=True, iterations=30).last_fit.error < 1e-5
+    assert net.scaling == scaling
+    assert np.array_equal(net.fit(X, Y, goal=1e-3).weights, first)
+
+
+def test_a_given_penalty_gives_ridge_regression():
+    net = MLP([6, 1]).fit(X, Y, penalty=[1, 2, 3, 4, 5, 6, 0])
+    design = np.column_stack([net.scaling[0].to_network(X), np.ones(len(X))])
+    ridge = np.linalg.solve(
+        design.T @ design + np.diag([1, 2, 3, 4, 5, 6, 0]), design.T @ net.scaling[1].to_network(Y)
+    )
+    assert net.weights == pytest.approx(ridge[:, 0], abs=1e-4)
+
+
+def test_constant_columns_one_row_and_huge_offsets_fit():
+    x = np.column_stack([1e9 + np.linspace(0, 1, 50), np.full(50, 7.0)])
+    y = np.column_stack([1e8 + (x[:, 0] - 1e9) ** 2, np.zeros(50)])
+    assert MLP([2, 4, 2]).fit(x, y).predict(x) == pytest.approx(y, abs=2e-3, rel=0)
+    assert MLP([2, 4, 2]).fit(x[0], y[0]).predict(x[0]) == pytest.approx(y[0], rel=1e-5, abs=1e-5)
+
+
+def test_partial_fit_follows_a_change(net):
+    for x, y in zip(X, Y, strict=True):
+        net.partial_fit(x, y + 10)
+    assert np.mean(net.predict(X) - Y) == pytest.approx(10, abs=1)
+
+
+def test_any_layout_of_the_same_numbers_gives_the_same_result(net):
+    x = X[:60].round()
+    expected = net.predict(x)
+    unaligned = np.frombuffer(b"\0" + x.tobytes(), offset=1).reshape(x.shape)
+    strided = np.repeat(x, 2, axis=1)[:, ::2]
+    for same in (
+        x.tolist(),
+        x.astype(int),
+        x.astype(">f8"),
+        x.astype(object),
+        np.asfortranarray(x),
+        unaligned,
+        strided,
+    ):
+        assert np.array_equal(net.predict(same), expected)
+        assert np.array_equal(net.predict(same[0]), net.predict(x[0]))
+    assert net.predict(x.astype(np.float32)).dtype == net.predict(x[0].astype(np.float32)).dtype == np.float32
+    assert net.predict(np.empty((0, 6))).shape == (0, 1)
+    assert net.partial_fit(np.empty((0, 6)), np.empty((0, 1))).jacobian(np.empty((0, 6))).shape == (0, 1, 6)
+
+
+def test_out_may_be_strided_of_another_precision_or_the_input_itself():
+    net, x = MLP([3, 4, 3]), np.random.default_rng(0).random((100, 3), np.float32)
+    for rows in (x, x[0]):
+        expected, both = net.predict(rows), rows.copy()
+        for out in (
+            np.empty_like(rows),
+            np.empty(rows.shape),
+            np.empty((*rows.shape, 2), np.float32)[..., 0],
+        ):
+            assert net.predict(rows, out=out) is out
+            assert np.array_equal(out, expected)
+        assert np.array_equal(net.predict(both, out=both), expected)
+
+
+def spoilt(value):
+    x = X.copy()
+    x[150, 2] = value
+    return x
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda net: net.predict(X[0, :5]), r"shape \(6,\) or \(rows, 6\), not \(5,\)"),
+        (lambda net: net.predict(X[None]), "shape"),
+        (lambda net: net.predict(None), "shape"),
+        (lambda net: net.predict([[1, 2], [3]]), "real numbers"),
+        (lambda net: net.predict("abcdef"), "real numbers"),
+        (lambda net: net.predict(X + 1j), "real numbers"),
+        (lambda net: net.predict(spoilt(np.nan)), "nan in row 150, column 2"),
+        (lambda net: net.predict(spoilt(np.inf).astype(np.float32)), "inf in row 150"),
+        (lambda net: net.predict(spoilt(np.nan)[150]), "nan"),
+        (lambda net: net.predict(X[0], out=np.empty(2)), "out must be"),
+        (lambda net: net.predict(X[0], out=np.empty(1, int)), "out must be"),
+        (lambda net: net.predict(X[0], out=np.frombuffer(bytes(8))), "read-only"),
+        (lambda net: net.jacobian(spoilt(np.nan)), "nan"),
+        (lambda net: net.partial_fit(spoilt(np.nan), Y), "nan in row 150"),
+        (lambda net: net.partial_fit(X[0], [np.inf]), "y holds inf"),
+        (lambda net: net.partial_fit(X, Y[1:]), "200 rows but y has 199"),
+        (lambda net: net.partial_fit(X, Y, rate=np.nan), "rate"),
+        (lambda net: net.partial_fit(X, Y, momentum=1), "momentum"),
+        (lambda net: net.fit(spoilt(np.nan), Y), "nan"),
+        (lambda net: net.fit(X[:0], Y[:0]), "no rows"),
+        (lambda net: net.fit(X, Y, iterations=0), "iterations"),
+    ],
+)
+def test_misuse_is_explained_and_changes_nothing(net, misuse, message):
+    before = net.predict(X)
+    with pytest.raises(InputError, match=message):
+        misuse(net)
+    assert np.array_equal(net.predict(X), before)
+
+
+def test_learning_that_diverges_changes_nothing():
+    net = FITTED.copy()
+    for learn in (net.partial_fit, net.fit):
+        with pytest.raises(Failure, match="diverged"):
+            learn(X, Y + 1, rate=10)
+    with pytest.raises(InputError, match="far outside"):
+        net.partial_fit(spoilt(1e30), Y)
+    assert np.array_equal(net.weights, FITTED.weights)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([[3]], "layers"),
+        ([7], "layers"),
+        ([[3, 2.5]], "whole"),
+        ([[3, 0, 1]], "1 to 4096"),
+        ([[4000, 4000]], "limit"),
+        ([[3, 2, 1], "sigmod"], "did you mean 'sigmoid'"),
+        ([[3, 1], "sigmod"], "did you mean 'sigmoid'"),
+        ([[3, 2, 1], ["tanh"] * 3], "1 or 2 activations"),
+    ],
+)
+def test_a_wrong_design_is_explained(arguments, message):
+    with pytest.raises(InputError, match=message):
+        MLP(*arguments)
+
+
+@pytest.mark.parametrize("name", ["step", "sign"])
+def test_step_and_sign_predict_but_refuse_to_learn(name):
+    net = MLP([6, 4, 1], name)
+    assert net.quantize().predict(np.ones(6)) == pytest.approx(net.predict(np.ones(6)), abs=1e-3)
+    for learn in (net.fit, net.partial_fit, net.quantize().fit, net.quantize().partial_fit):
+        with pytest.raises(InputError, match=f"layer 1 uses {name}, whose derivative is zero"):
+            learn(X, Y)
+
+
+def test_threads_on_one_network_lose_no_step_and_see_no_half_step(net):
+    alone, row = net.copy(), X[0].astype(np.float32)
+    states = {float(alone.predict(row)[0])}
+    for _ in range(200):
+        states.add(float(alone.partial_fit(X, Y + 20, rate=1e-5).predict(row)[0]))
+
+    def learn():
+        for _ in range(100):
+            net.partial_fit(X, Y + 20, rate=1e-5)
+
+    with ThreadPoolExecutor() as pool:
+        learners, seen = [pool.submit(learn), pool.submit(learn)], set()
+        while not all(learner.done() for learner in learners) and len(seen) < 20:
+            seen.add(float(net.predict(row)[0]))
+    assert seen <= states
+    assert np.array_equal(net.predict(X), alone.predict(X))
+
+
+def test_saved_copied_and_pickled_networks_are_equal_and_apart(tmp_path):
+    net = MLP([6, 4, 3, 1], [Activation("gaussian", 0.5, 0.1), "tanh"], linear_path=True).fit(
+        X, Y, iterations=5
+    )
+    net.save(tmp_path / "net")
+    twins, expected = (
+        [nnedge.load(tmp_path / "net"), copy.deepcopy(net), pickle.loads(pickle.dumps(net)), net.copy()],
+        net.predict(X),
+    )
+    net.fit(X, -Y, iterations=2)
+    for twin in twins:
+        assert np.array_equal(twin.predict(X), expected)
+    with pytest.raises(Failure, match="cannot write"):
+        net.save(tmp_path / "missing" / "net")
+    assert [path.name for path in tmp_path.iterdir()] == ["net"]
+
+
+@pytest.mark.parametrize("saved", [FITTED, FITTED.quantize()])
+@given(data=st.data())
+def test_a_damaged_file_is_refused_or_unharmed(saved, data, tmp_path_factory):
+    content = bytearray(archive.pack(saved.state()))
+    place = data.draw(st.integers(0, len(content) - 1))
+    content[place] ^= data.draw(st.integers(1, 255))
+    path = tmp_path_factory.getbasetemp() / "damaged"
+    path.write_bytes(content[: data.draw(st.sampled_from([place, None]))])
+    try:
+        assert np.array_equal(nnedge.load(path).predict(X), saved.predict(X))
+    except InputError as error:
+        assert str(path) in str(error)
+
+
+@pytest.mark.parametrize("wrong", [None, "text", np.nan, [], np.full(3, np.nan), np.ones((2, 2)), {"a": 1}])
+def test_a_well_formed_file_with_wrong_contents_is_refused(net, wrong, tmp_path):
+    for key in net.state():
+        state = net.state() | {key: wrong}
+        (tmp_path / "net").write_bytes(archive.pack({k: v for k, v in state.items() if v is not None}))
+        with pytest.raises(InputError):
+            nnedge.load(tmp_path / "net")
+
+
+def test_loading_runs_no_code(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return (tmp_path / "ran").touch, ()
+
+    np.savez(tmp_path / "net.npz", version=1, **{"state/kind": np.array([Trap()])})
+    with pytest.raises(InputError, match="damaged"):
+        nnedge.load(tmp_path / "net.npz")
+    assert not (tmp_path / "ran").exists()
