@@ -6,6 +6,7 @@ from os import PathLike
 from typing import Self
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from nnedge.config import Plant, read_plant
 from nnedge.control.actuators import FOLLOWING
@@ -35,6 +36,8 @@ class Controller:
         self._moves = self._cycle.limits.resting
         self._following = FOLLOWING * (self._cycle.limits.high - self._cycle.limits.low)
         self._number = 0
+        # On matrices this small, BLAS threads gain nothing, and on a busy machine they cost a hundredfold.
+        self._blas = ThreadpoolController().select(user_api="blas")
 
     @classmethod
     def from_config(cls, path: str | PathLike[str], seed: int = 0) -> Self:
@@ -42,7 +45,8 @@ class Controller:
 
     def fit(self, history: History, *more: str | PathLike[str]) -> Training:
         """Learn from one or more history files. Raises InputError if they cannot support control."""
-        training = self._cycle.engine.fit(self._read(history, *more), lambda done: None)
+        with self._blas.limit(limits=1):
+            training = self._cycle.engine.fit(self._read(history, *more), lambda done: None)
         self._cycle.forget()
         return training
 
@@ -86,7 +90,8 @@ class Controller:
         """One bounded round of online learning."""
         self._require_model()
         if self.plant.control.learning:
-            self._alarms.tell(*self._cycle.engine.learn())
+            with self._blas.limit(limits=1):
+                self._alarms.tell(*self._cycle.engine.learn())
 
     def events(self) -> list[Event]:
         """What happened since the last call: weight switches, bad readings, setpoints out of reach."""

@@ -2,9 +2,11 @@ import os
 
 import pytest
 from hypothesis import Phase, settings
+from threadpoolctl import threadpool_limits
 
 from tests.running import rebar_site
 
+threadpool_limits(1)  # the workers already fill the cores
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=50, phases=(Phase.explicit, Phase.generate)
 )

@@ -1,5 +1,6 @@
 """The `nnedge` command."""
 
+import os
 import pkgutil
 import sys
 from importlib import import_module
@@ -11,6 +12,8 @@ from nnedge.errors import Failure, InputError
 
 
 def main() -> None:
+    # Before NumPy loads. Its threads would spin on the cores that the scan needs, and gain nothing here.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     app = typer.Typer(
         help="A self-learning process controller. New here? Try `nnedge demo`.",
         add_completion=False,
