@@ -55,6 +55,10 @@ class Search:
         self._folds = _folds(data)
         self.held_out, self.tested = self._folds == FOLDS - 1, self._folds >= 0
         self._data = replace(data, used=data.used & ~self.held_out)
+        self._usual_row = data.inputs.mean(axis=0)
+        mirrored = np.clip(2 * self._usual_row - data.inputs, data.inputs.min(axis=0), data.inputs.max(axis=0))
+        self._fresh = np.vstack([data.inputs[::-1], mirrored])
+        self.networks = []
         self.linears = self._linear_candidates()
 
     def best(self, rng: np.random.Generator) -> Candidate:
@@ -72,25 +76,61 @@ class Search:
             starts += (raced := self._race(bent, form, 12, rows))
             found.append(self._candidate(raced[0], form, 15))
 
+        # With the curves known, a start the wrong way may show that the linear fit took for dead time.
+        curved = min(found[-3:], key=lambda c: c.score).fit.response
+        if form.order == 3 and not curved.integrating and not self._exhausted(choose(found)):
+            shapes = guess.variations(curved, replace(self._sketches[1], gain=curved.gain))
+            raced = self._race([self._begin(shape) for shape in shapes], form, 8, self._worth(choose(found).fit))
+            found.append(self._candidate(raced[0], form, 15))
+            starts += raced[:3]
+
         forced = wishes.units is not None or (self._blank.kind != "mlp")
         networks: list[Candidate] = []
-        for count in (wishes.units,) if wishes.units else UNITS:
+        def grow(fits, count, keep):
+            grown = [with_units(fit, self._data, count, rng) for fit in fits]
+            raced = self._race(grown, form, 15, self._worth(choose(found + networks).fit))
+            networks.extend(self._candidate(fit, form, 30) for fit in raced[:keep])
+            networks.sort(key=lambda c: c.score)
+
+        if forced or not self._exhausted(choose(found)):
+            grow(starts, wishes.units or UNITS[0], 3)
             leader = choose(found + networks)
-            if self._exhausted(leader) and (networks or not forced):
-                break
-            grown = [with_units(fit, self._data, count, rng) for fit in starts]
-            raced = self._race(grown, form, 15, self._worth(leader.fit))[: 2 if networks else 3]
-            networks += [self._candidate(fit, form, 30) for fit in raced]
-            starts = [c.fit for c in sorted(networks, key=lambda c: c.score)[:2]]
-        if networks and self._blank.kind == "mlp" and not self._exhausted(choose(found + networks)):
-            networks.append(self._candidate(starts[0], replace(form, loops=True), 30))
+            if not self._exhausted(leader) and networks[0].score < min(c.score for c in found):
+                if wishes.units or (leader.evidence < 100 and leader.score > E("OV", 2) * rms(leader.fit.surprise[self._data.used])):
+                    grow(starts, wishes.units or UNITS[0], 3)
+                else:
+                    grow([c.fit for c in networks[:2]], UNITS[1], 2)
+                if self._blank.kind == "mlp" and not self._exhausted(choose(found + networks)):
+                    networks.append(self._candidate(networks[0].fit, replace(form, loops=True), 30))
+        self.networks = networks
         LOG.append((found + networks, self))
         return choose(networks if wishes.units else found + networks)
 
     def finish(self, candidate: Candidate) -> Posterior:
         """The candidate, fitted to every row."""
         posterior = self._posterior(candidate.fit, candidate.form, self._worth(candidate.fit), self.whole)
-        posterior.improve(30)
+        fit = posterior.improve(30)
+        peers = sorted((c for c in self.networks if c.score < E("PEER", 2) * candidate.score), key=lambda c: c.score)[: int(E("COM", 6))]
+        if fit.response.network.size and len(peers) > 2 and not self.whole.whiten:
+            fits = [self._posterior(c.fit, c.form, self._worth(c.fit), self.whole).improve(20) for c in peers]
+            probes = np.array([self._probe(f.response) for f in fits])
+            agreed = np.median(probes, axis=0) if E("MED", 1) else probes.mean(axis=0)
+            if rms(probes - agreed) > rms(fit.error) / 2:
+                near = int(np.argmin(np.sum((probes - agreed) ** 2, axis=1)))
+                w, n = self.whole, len(self.whole.output)
+                data = replace(w, inputs=np.vstack([w.inputs, self._fresh]), output=np.r_[w.output, agreed * fit.response.scale], stretches=[*w.stretches, slice(n, n + len(agreed))])
+                data = replace(data, used=data.covered)
+                start = evaluate(fits[near].response, data)
+                start.starts[:-1] = fits[near].starts
+                taught = self._posterior(start, peers[near].form, 3 * self._worth(candidate.fit), data).improve(int(E("TR", 30)))
+                posterior.fit = evaluate(taught.response, w, taught.starts[:-1])
+        if self.whole.whiten:
+            free = np.arange(len(fit.response.weights)) == 0
+            prior = Prior(fit.response.weights, np.zeros((len(free),) * 2), free, 0)
+            plain = replace(self.whole, whiten=False)
+            centred = Posterior(evaluate(fit.response, plain), plain, prior, 50).improve(5)
+            drifts = independent_rows(centred.error[plain.used]) < 8
+            posterior.fit = replace(fit, response=replace(centred.response, loaded=drifts))
         return posterior
 
     def covariance(self, fit: Fit, form: Form) -> Array:
@@ -117,9 +157,12 @@ class Search:
             fits = [self._begin(guess.integrator(blank, sketch, form.order)) for sketch in sketches]
             ramp = self._candidate(self._race(fits, form, 25, rows)[0], form, 10)
             # Over a short time any lag looks like an integrator. It is one if no end is in sight.
-            if not found or choose(found[:2]).fit.response.settling > rows * 4 or ramp.score < 0.8 * choose(found).score:
+            if not found or 1 / np.divide(*choose(found[:2]).fit.response.rates) > rows * (0.4 if self.whole.whiten else 4) or ramp.score < 0.8 * choose(found).score:
                 found.insert(0, ramp)
         return found
+
+    def _probe(self, response: Response) -> Array:
+        return response.run(response.rest(self._usual_row), self._fresh) / response.scale
 
     def _begin(self, response: Response) -> Fit:
         known = self._wishes.delays
@@ -151,13 +194,16 @@ class Search:
         for _ in range(2):  # a better fit leaves errors that are worth more rows
             fit = self._posterior(fit, form, self._worth(fit), self._data).improve(rounds)
         error, surprise, rows = fit.error.copy(), fit.surprise.copy(), self._worth(fit)
+        probes = [self._probe(fit.response)]
         for fold in range(FOLDS - 1):
             out = self._folds == fold
             other = self._posterior(fit, form, rows, replace(self.whole, used=self.whole.used & ~out)).improve(8)
             error[out], surprise[out] = other.error[out], other.surprise[out]
+            probes.append(self._probe(other.response))
         surprise, response = surprise[self.tested], fit.response
         # One block beyond the range of all the others must not decide alone.
         score = np.mean([rms(block) ** E("PW", 0.5) for block in np.array_split(surprise, 8)]) ** (1 / E("PW", 0.5))
+        score = np.hypot(score, E("PR", 1) * np.sqrt(np.var(probes, axis=0).mean()) * (not self.whole.whiten))
         price = E("PO", 1) * form.order * (not response.integrating)
         price += E("PC", 3) * (bool(response.valves.size) + bool(response.sensor.size))
         price += E("PN", 4) * len(response.network) ** 0.5 + E("PL", 10) * form.loops
