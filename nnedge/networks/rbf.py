@@ -12,7 +12,7 @@ from nnedge.kernel import lib, pointer
 from nnedge.networks.competitive import RadialLayer, place_units, spacing
 from nnedge.networks.float_core import FloatCore, Singles
 from nnedge.networks.layered import Layered, in_network_units
-from nnedge.networks.network import Fit, Scaling, as_rows, as_samples
+from nnedge.networks.network import Fit, Scaling, as_samples
 from nnedge.networks.rules import checked_rate
 from nnedge.networks.shape import Shape
 from nnedge.records import Array
@@ -41,14 +41,6 @@ class RBF(Layered):
         self._placed = shape.sizes[1]  # any further units are those that learn online
         centres = np.random.default_rng(seed).uniform(-1, 1, (self._placed, self.inputs))
         self._install(centres, spacing(centres))
-
-    def place(self, x: ArrayLike) -> Self:
-        """Put the units among these rows, under the present scaling, and clear the output weights."""
-        rows = in_network_units(as_rows(x, self.inputs, "x"), self._scaling[0], "x")
-        if not len(rows):
-            raise InputError("x has no rows")
-        self._install(*place_units(rows, self._placed, self.seed))
-        return self
 
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh: competitive learning places the centres, and ridge regression finds the outputs."""
