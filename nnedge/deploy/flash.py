@@ -13,6 +13,7 @@ from nnedge.io.link import io_of
 from nnedge.io.port import PortError
 from nnedge.records import Progress
 
+_DRY = "Dry run: nothing was written."
 _CHUNK = 32  # bytes in one request; an Uno's EEPROM takes 0.11 s for them
 
 
@@ -66,7 +67,7 @@ def deliver(plant: Plant, image: bytes, memory: int, dry_run: bool, progress: Pr
             modbus.open()
         except PortError as error:
             if dry_run:
-                return f"Dry run: nothing was written. Its size and pins are unchecked, for want of a board ({error})."
+                return f"{_DRY} Its size and pins are unchecked, for want of a board ({error})."
             raise
         board = Registers(modbus)
         facts = board.facts()
@@ -75,7 +76,7 @@ def deliver(plant: Plant, image: bytes, memory: int, dry_run: bool, progress: Pr
             held = (
                 "this image already" if holds(board, image) else "another" if facts.image_size else "none yet"
             )
-            return f"Dry run: nothing was written. It fits the board's {facts.slot_size}; the board holds {held}."
+            return f"{_DRY} It fits the board's {facts.slot_size}; the board holds {held}."
         flash(board, image, progress)
     return "Flashed, read back and verified."
 

@@ -39,8 +39,8 @@ def stored_model(plant: Plant, folder: Path) -> BoardModel:
         return BoardModel()
     if plant.control.law != "inverse" or plant.model.precision != "fixed":
         raise InputError(
-            'board.standalone: a board runs the inverse law in fixed point; write law = "inverse" in [control] '
-            'and precision = "fixed" in [model], then run `nnedge train`'
+            'board.standalone: a board runs the inverse law in fixed point; write law = "inverse" in '
+            '[control] and precision = "fixed" in [model], then run `nnedge train`'
         )
     if len(plant.manipulated) > MAX_MOVES:
         raise InputError(f"board.standalone: a board controls at most {MAX_MOVES} manipulated tags by itself")

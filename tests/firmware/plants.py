@@ -2,9 +2,7 @@
 
 from contextlib import closing, contextmanager
 
-from pymodbus.framer.base import FramerRTU
-
-from nnedge.config import Plant, parse_plant
+from nnedge.config import parse_plant
 from nnedge.config.io import Io
 from nnedge.deploy.flash import flash
 from nnedge.io.board.image import pack_image
@@ -72,16 +70,3 @@ def connected(board):
 
 def put(registers, plant, model=b""):
     flash(registers, pack_image(plant, model), lambda done: None)
-
-
-def framed(*values):
-    body = bytes(values)
-    return body + FramerRTU.compute_CRC(body).to_bytes(2)
-
-
-def changed(plant, table, **keys):
-    tables = node = plant.model_dump(exclude_unset=True)
-    for name in table.split("."):
-        node = node[name]
-    node |= keys
-    return Plant.model_validate(tables)

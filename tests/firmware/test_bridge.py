@@ -4,6 +4,7 @@ import random
 import struct
 import zlib
 from contextlib import suppress
+from itertools import pairwise
 
 import pytest
 
@@ -12,8 +13,8 @@ from nnedge.errors import Failure
 from nnedge.io.board.image import pack_image
 from nnedge.io.board.registers import CHANNELS, IMAGE_SIZE, STAGED_IMAGE, STATE, State
 from nnedge.io.port import PortError
-from tests.firmware.plants import DOOR, FAN, HEATER, LAMP, PULSE, framed, oven, put
-from tools.emulators.desktop import RELEASED
+from tests.firmware.plants import DOOR, FAN, HEATER, LAMP, PULSE, oven, put
+from tools.emulators.desktop import RELEASED, framed
 
 SAFE = [2000, 20000, 0]
 MOVES = [12000, 0, 1]
@@ -100,7 +101,7 @@ def test_a_relay_is_closed_for_its_share_of_each_cycle(bridge, percent):
         bridge.run(1)
         levels.append(bridge.duties[FAN] // 20000)
     assert sum(levels) == 4 * percent
-    assert sum(a != b for a, b in zip(levels, levels[1:], strict=False)) <= 4
+    assert sum(a != b for a, b in pairwise(levels)) <= 4
 
 
 def test_a_bouncing_contact_counts_once(bridge):
@@ -213,7 +214,7 @@ def test_the_board_itself_refuses_an_unsound_image(bridge, offset, patch):
 
 def test_it_takes_no_image_while_a_host_drives_it(bridge):
     bridge.registers.write(CHANNELS, MOVES)
-    with pytest.raises(PortError, match="busy"):
+    with pytest.raises(PortError, match="exception 6"):
         put(bridge.registers, oven())
 
 

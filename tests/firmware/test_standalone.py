@@ -9,7 +9,8 @@ from nnedge.io.board.wiring import FULL_SCALE, NO_READING
 from nnedge.io.port import PortError
 from nnedge.sim.lines import Coater, Rebar
 from nnedge.sim.loops import Exchanger
-from tests.firmware.plants import changed, connected
+from tests.firmware.plants import connected
+from tools.bench.lines import altered
 from tools.emulators.standalone import Master, image_of, misses, trained, wired
 
 REBAR = wired(Rebar.plant, hidden=(12, 12))
@@ -26,15 +27,19 @@ def controlling(registers, plant=REBAR, kind=Rebar):
     return Master(plant, registers)
 
 
+def readings(master, line):
+    return master.counts(line.controlled, line.disturbances, line.setpoints)
+
+
 class Twins:
     """Gives two boards the same readings, and requires the same moves."""
 
     def __init__(self, *masters):
-        self.masters, self.counts, self.moves = masters, masters[0].counts, masters[0].moves
+        self.masters = masters
 
-    def step(self, counts):
-        first, second = (master.step(counts) for master in self.masters)
-        assert first == second
+    def law(self, *tags):
+        first, second = (master.law(*tags) for master in self.masters)
+        assert first.tolist() == second.tolist()
         return first
 
 
@@ -49,10 +54,10 @@ def test_the_emulated_cortex_m_holds_the_rebar_line_exactly_as_the_desktop_does(
 
 
 def test_before_it_learns_its_moves_are_those_of_predict(desktop):
-    master, line = controlling(desktop.registers, changed(REBAR, "control", learning=False)), Rebar(steps=30)
+    master, line = controlling(desktop.registers, altered(REBAR, {"control": {"learning": False}})), Rebar(steps=30)
     low, high = REBAR.ranges([*REBAR.disturbances.values(), *REBAR.controlled.values()])
     for _ in range(300):
-        counts = master.counts(line)
+        counts = readings(master, line)
         moves = master.step(counts)
         expected = regulator(Rebar).network.predict(low + (high - low) * counts[1:] / FULL_SCALE)
         assert moves == [round((expected[0] - 20) / 500 * FULL_SCALE)]
@@ -97,7 +102,7 @@ def test_a_result_is_not_learnt_from_after_a_skipped_count(desktop):
 
 def test_bad_readings_hold_the_move_and_then_bring_the_safe_value(desktop):
     master, line = controlling(desktop.registers), Rebar()
-    good = master.counts(line)
+    good = readings(master, line)
     held = master.step(good)
     bad = [*good[:2], NO_READING, *good[3:]]
     assert [master.step(bad) for _ in range(11)] == [held] * 9 + [SAFE] * 2
@@ -105,8 +110,8 @@ def test_bad_readings_hold_the_move_and_then_bring_the_safe_value(desktop):
 
 
 def test_a_master_that_stops_writing_results_gets_the_safe_value(desktop):
-    master = controlling(desktop.registers, changed(REBAR, "io", trigger=None))
-    desktop.registers.write(CHANNELS + 1, master.counts(Rebar()))
+    master = controlling(desktop.registers, altered(REBAR, {"io": {"trigger": None}}))
+    desktop.registers.write(CHANNELS + 1, readings(master, Rebar()))
     desktop.run(10_500)
     assert desktop.duties[8] != SAFE[0]
     desktop.run(1000)
@@ -115,17 +120,17 @@ def test_a_master_that_stops_writing_results_gets_the_safe_value(desktop):
 
 
 def test_moves_keep_max_step(desktop):
-    master, line = controlling(desktop.registers, changed(REBAR, "manipulated.Qy", max_step=7.01)), Rebar()
+    master, line = controlling(desktop.registers, altered(REBAR, {"manipulated": {"Qy": {"max_step": 7.01}}})), Rebar()
     moves = [220.0]
     for _ in range(100):
-        moves.extend(master.moves(master.step(master.counts(line))))
+        moves.extend(master.moves(master.step(readings(master, line))))
         line.advance(np.array(moves[-1:]))
     assert np.abs(np.diff(moves)).max() == pytest.approx(7)
 
 
 def test_a_trip_stops_it_until_it_is_reset(desktop):
-    master = controlling(desktop.registers, changed(REBAR, "controlled.Ts", trip=(400, 900)))
-    good = master.counts(Rebar())
+    master = controlling(desktop.registers, altered(REBAR, {"controlled": {"Ts": {"trip": (400, 900)}}}))
+    good = readings(master, Rebar())
     assert master.step([19000, *good[1:]]) == master.step(good) == SAFE
     assert desktop.registers.status().state == State.TRIPPED
     desktop.registers.write(STATE, [State.WAITING])
@@ -133,13 +138,13 @@ def test_a_trip_stops_it_until_it_is_reset(desktop):
 
 
 def test_it_honours_enable_and_takes_no_move_from_a_host(desktop):
-    master = controlling(desktop.registers, changed(REBAR, "io", enable="digital:2", trigger=None))
+    master = controlling(desktop.registers, altered(REBAR, {"io": {"enable": "digital:2", "trigger": None}}))
     for enabled in (0, 1, 0):
         desktop.inputs[2] = enabled
-        desktop.registers.write(CHANNELS + 1, master.counts(Rebar()))
+        desktop.registers.write(CHANNELS + 1, readings(master, Rebar()))
         desktop.run(1100)
         assert (desktop.duties[8] != SAFE[0]) == enabled
-    with pytest.raises(PortError, match="busy"):
+    with pytest.raises(PortError, match="exception 6"):
         desktop.registers.write(CHANNELS, [9000])
 
 

@@ -1,14 +1,16 @@
 """The firmware's core, compiled for this machine, on a board made of variables."""
 
 import ctypes
+import struct
 import subprocess
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pymodbus import ModbusPdu
+import numpy as np
 from pymodbus.framer.base import FramerRTU
 
 from nnedge.io.board.registers import Registers
-from nnedge.io.modbus.port import ModbusPort
+from nnedge.io.port import PortError
 from tools.emulators.emulator import FIRMWARE, HERE
 
 KERNEL = FIRMWARE.parent / "csrc" / "core"
@@ -24,10 +26,13 @@ def compile_core(compiler: str, target: Path, *more: str | Path) -> Path:
     return target
 
 
-class Desktop:
-    """Also the Modbus `Wire` to itself. A library holds one board, so use one at a time."""
+def framed(*values: int) -> bytes:
+    body = bytes(values)
+    return body + FramerRTU.compute_CRC(body).to_bytes(2)
 
-    name = "the desktop board"
+
+class Desktop:
+    """Also a `Port` to its own neighbouring registers. A library holds one board, so use one at a time."""
 
     @staticmethod
     def build(folder: Path) -> Path:
@@ -35,11 +40,10 @@ class Desktop:
 
     def __init__(self, firmware: Path) -> None:
         self._core = ctypes.CDLL(str(firmware))
-        self._framer = FramerRTU(False, None)
         self.storage = (ctypes.c_char * 16384).in_dll(self._core, "desktop_storage")
         self.inputs = (ctypes.c_uint16 * 32).in_dll(self._core, "desktop_inputs")
         self.duties = (ctypes.c_uint16 * 32).in_dll(self._core, "desktop_duties")
-        self.registers = Registers(ModbusPort(self, 1))
+        self.registers = Registers(self)
         self.storage.raw = b"\xff" * len(self.storage)
         self.inputs[:] = [0] * len(self.inputs)
         self.restart()
@@ -62,10 +66,22 @@ class Desktop:
         self._core.desktop_boot()
         return cut
 
-    def exchange(self, request: ModbusPdu) -> ModbusPdu:
-        reply = self._framer.handleFrame(self.hear(self._framer.buildFrame(request)), 0, 0)[1]
-        assert reply
-        return reply
+    def _ask(self, function: int, addresses: Sequence[str], data: bytes = b"") -> bytes:
+        first = int(addresses[0].split(":")[1])
+        reply = self.hear(framed(1, function, *struct.pack(">HH", first, len(addresses)), *data))
+        if reply[1] != function:
+            raise PortError(f"exception {reply[2]}")
+        return reply[3:-2]
+
+    def read(self, addresses: Sequence[str]) -> list[float]:
+        runs = [addresses[n : n + 100] for n in range(0, len(addresses), 100)]
+        return list(struct.unpack(f">{len(addresses)}H", b"".join(self._ask(3, run) for run in runs)))
+
+    def write(self, values: Mapping[str, float]) -> None:
+        self._ask(16, list(values), struct.pack(f">B{len(values)}H", 2 * len(values), *values.values()))
+
+    def number_type(self, address: str) -> np.dtype[np.uint16]:
+        return np.dtype(np.uint16)
 
     def open(self) -> None:
         pass

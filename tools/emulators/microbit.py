@@ -9,6 +9,7 @@ from tools.emulators.emulator import HERE, Emulator, make_firmware
 
 _WRAPPED = ("board_read_analog", "board_erase_slot", "board_write_storage", "bridge_poll")
 _GPIO_OUT, _GPIO_DIRECTION = 0x50000504, 0x50000514
+_RAM = 0x20000000
 _PULSE_PERIOD = 10000  # µs
 _TICKS_PER_INSTRUCTION = 16e6 * 64e-9  # under -icount shift=6
 
@@ -17,9 +18,9 @@ class Microbit(Emulator):
     """Analogue inputs, power cuts and counts need the firmware from `build`; the rest works on any."""
 
     @staticmethod
-    def build(folder: Path) -> Path:
+    def build(folder: Path, *settings: str) -> Path:
         wraps = " ".join(f"-Wl,--wrap={name}" for name in _WRAPPED)
-        return make_firmware("microbit", folder, f"EXTRA={HERE / 'microbit_bench.c'} {wraps}")
+        return make_firmware("microbit", folder, f"EXTRA={HERE / 'microbit_bench.c'} {wraps}", *settings)
 
     def __init__(self, firmware: Path, counting: bool = False) -> None:
         super().__init__(firmware)
@@ -27,7 +28,8 @@ class Microbit(Emulator):
         self.symbols = {name: int(at, 16) for at, _, name in map(str.split, listing.splitlines())}
         (self._probes, probes), (self._monitor, monitor) = socket.socketpair(), socket.socketpair()
         options = (
-            "-M microbit -accel tcg -display none -nic none -chardev stdio,id=line,signal=off -serial chardev:line "
+            "-M microbit -accel tcg -display none -nic none "
+            "-chardev stdio,id=line,signal=off -serial chardev:line "
             f"-chardev socket,id=qtest,fd={probes.fileno()} -object qtest,id=probes,chardev=qtest,log=none "
             f"-chardev socket,id=monitor,fd={monitor.fileno()} -mon monitor"
         ) + " -icount shift=6" * counting
@@ -101,6 +103,11 @@ class Microbit(Emulator):
             time.sleep(0.001)
         self._await_boot()
         return cut
+
+    def stack_used(self) -> int:
+        """In bytes. QEMU's memory starts as zeros."""
+        size = self.symbols["stack_top"] - _RAM
+        return next(size - at for at in range(0, size, 4) if self._ask(f"readl {_RAM + at}"))
 
     def longest_turn(self) -> int:
         ticks = self.peek("bench_longest_turn")

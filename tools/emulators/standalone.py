@@ -52,9 +52,11 @@ class Master:
         self._inputs = plant.ranges([*results, *plant.disturbances.values(), *results])
         self._outputs = plant.ranges(plant.manipulated.values())
 
-    def counts(self, process: Process) -> list[int]:
-        low, high = self._inputs
-        readings = np.r_[process.controlled, process.disturbances, process.setpoints]
+    def law(self, results: Array | None, conditions: Array, setpoints: Array) -> Array:
+        return self.moves(self.step(self.counts(setpoints if results is None else results, conditions, setpoints)))
+
+    def counts(self, *tags: Array) -> list[int]:
+        (low, high), readings = self._inputs, np.concatenate(tags)
         return [round(share * FULL_SCALE) for share in ((readings - low) / (high - low)).clip(0, 1).tolist()]
 
     def step(self, counts: list[int]) -> list[int]:
@@ -72,6 +74,6 @@ def misses(master: Master, process: Process, steps: int) -> Array:
     """The largest at each step, in tolerances where the tags have them."""
     units, found = [tag.tolerance or 1 for tag in process.plant.controlled.values()], []
     for _ in range(steps):
-        process.advance(master.moves(master.step(master.counts(process))))
+        process.advance(master.law(process.controlled, process.disturbances, process.setpoints))
         found.append((abs(process.truth - process.setpoints) / units).max())
     return np.array(found)
