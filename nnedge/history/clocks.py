@@ -51,7 +51,7 @@ def kind_of(heading: str, cells: tuple[str, ...]) -> Kind | None:
         re.compile(r"\d{5}(\d{3})?").fullmatch, cells
     ):
         return "date"
-    if titled or (one_way and TIME_WORD.search(words)):
+    if titled or (one_way and (TIME_WORD.search(words) or split_unit(heading)[1] in _SECONDS)):
         return "count"
     return "count" if one_way and _epoch_unit(values) else None
 
@@ -83,7 +83,9 @@ class Clock:
 
     @classmethod
     def best_of(cls, table: Table, request: Request, kinds: dict[int, Kind]) -> "Clock | None":
-        first = {kind: column for column, kind in reversed(kinds.items())}
+        # Of two columns of a kind, one that stands still is a note, such as when the export began.
+        ranked = sorted(kinds, key=lambda column: (len(set(table.sample[column])) > 1, -column))
+        first = {kinds[column]: column for column in ranked}
         choices: list[tuple[Kind, ...]] = [("date", "clock"), ("count",), ("clock",), ("date",)]
         # A spreadsheet drops the seconds of a stamp, and then another column tells the time better.
         coarse = "stamp" in first and not any(
@@ -154,7 +156,9 @@ class Clock:
     def _counted(self, counts: Array) -> Array:
         column, period = self.columns["count"], self.request.period
         label = re.sub(
-            r"(?<=[a-z])(?=[A-Z])|_", " ", f"{self.table.headings[column]} {self.table.units[column]}"
+            r"(?<=[a-z])(?=[A-Z])|_",
+            " ",
+            f"{self.table.headings[column]} {self.table.units[column]} {self.table.sample[column][0]}",
         )
         stated = [unit for unit, word in _UNIT_WORDS.items() if re.search(rf"(?i)\b({word})\b", label)]
         unit = self.request.settings.time_unit or (stated[0] if stated else None)

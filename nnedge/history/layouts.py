@@ -13,7 +13,7 @@ from nnedge.history.numbers import readings
 from nnedge.history.quality import QUALITY_WORD
 from nnedge.history.table import Table, mostly
 
-_TAG_WORD = r"(tag|name|point|variable|signal|sensor|channel|item|param|path|field|messstelle|变量)"
+_TAG_WORD = r"(tag|name|point|variable|signal|sensor|channel|item|param|path|field|entity|messstelle|变量)"
 _VALUE_HEADING = rf".*{VALUE_WORD}|avg|average|mean"
 
 
@@ -54,6 +54,12 @@ class Layout:
         table, stated = self.table, self.request.settings.time_column
         if stated is None:
             kinds = dict(enumerate(map(kind_of, table.headings, table.sample)))
+            endings = [table.headings[i].rpartition(" ") for i, kind in kinds.items() if kind == "count"]
+            for i, heading in enumerate(table.headings):  # a pair with one entry shows no rising time
+                if sum(map(bool, table.sample[i])) == 1 and heading.rpartition(" ")[1:] in [
+                    e[1:] for e in endings
+                ]:
+                    kinds[i] = "count"
             # In time and value pairs, the tag's name may stand over the time.
             return {i: kind for i, kind in kinds.items() if kind and (i not in claimed or kind == "stamp")}
         column = match([stated], self._headings).get(stated)

@@ -1,5 +1,6 @@
 """What the tags of plant.toml are called in history files."""
 
+import json
 import re
 import unicodedata
 from collections import Counter
@@ -13,9 +14,11 @@ _SYMBOL = (
     r"|psi[ag]?|rpm|pp[mb]|pH|[cg]fm|gpm|cm|in|ft|lbs?|t|h|hr|min|secs?|pct|percent|%RH"
 )
 UNIT = re.compile(rf"(?:{_SYMBOL}|1(?=/))(?:/(?:{_SYMBOL}|d))?")
-_UNIT_SUFFIX = re.compile(rf"(.+?)(?: ?[(\[{{]([^()\[\]]*)[)\]}}]|(?:,| in| /)? ({UNIT.pattern})|_(deg[CF]))")
+_UNIT_SUFFIX = re.compile(  # but the A of "Pump A" and the in of "Flow in" are no units
+    rf"(.+?)(?: ?[(\[{{]([^()\[\]]*)[)\]}}]|(?:(?:,| in| /) | (?![A-Za-z]$|in$))({UNIT.pattern})|_(deg[CF]|pct))"
+)
 VALUE_WORD = r"(?:var ?)?(?:value ?y?|val|wert|messwert|valeur|valor[e]?|waarde|reading|значение|数?[值値])"
-_VALUE_SUFFIX = re.compile(rf"[ ._:-]+{VALUE_WORD}$| #\d+$", re.IGNORECASE)
+_VALUE_SUFFIX = re.compile(rf"(?<=.)[ ._:-]+{VALUE_WORD}$| #\d+$", re.IGNORECASE)
 
 
 def tag_columns(plant: Plant) -> dict[str, str]:
@@ -29,6 +32,11 @@ def setpoint_columns(plant: Plant) -> dict[str, str]:
 def as_text(heading: str) -> str:
     """Keep a spreadsheet from taking a heading for a formula."""
     return f"'{heading}" if heading.lstrip().startswith(("=", "+", "-", "@", "'")) else heading
+
+
+def quoted(text: str) -> str:
+    """Visible text as a TOML string, which is spelt as in JSON."""
+    return json.dumps(text, ensure_ascii=False)
 
 
 def tidy(name: str) -> str:
@@ -81,7 +89,7 @@ def match(wanted: Iterable[str], headings: Sequence[str]) -> dict[str, int]:
             spelt = spell_name(tidy(name))
             hits = [i for i, heading in free.items() if heading == spelt]
             if len(hits) > 1:
-                choices = " or ".join(f'column = "{headings[i]}"' for i in hits[:5])
+                choices = " or ".join(f"column = {quoted(headings[i])}" for i in hits[:5])
                 raise InputError(f"several columns could be '{name}'. In its table, write {choices}")
             if hits and hits[0] in found.values():
                 raise InputError(

@@ -16,7 +16,7 @@ from nnedge.errors import InputError, nearest
 from nnedge.history.alignment import Timeline
 from nnedge.history.findings import FAULTS, LeftOut, Mask, Request, Source, Trend
 from nnedge.history.merging import Trends, timelines
-from nnedge.history.names import setpoint_columns, tag_columns
+from nnedge.history.names import quoted, setpoint_columns, tag_columns
 from nnedge.history.sources import read_sources
 from nnedge.records import Array, Recording
 
@@ -84,10 +84,10 @@ class _Reading:
         )
 
     def _check_columns(self) -> None:
-        needed = dict.fromkeys(self.columns.values(), 'In its table, write column = "{}"')
+        needed = dict.fromkeys(self.columns.values(), "In its table, write column = {}")
         for tag in self.plant.controlled.values():
-            needed |= {tag.setpoint_column: 'Write setpoint_column = "{}"'} if tag.setpoint_column else {}
-        needed |= {self.running: 'Under [history], write running = "{}"'} if self.running else {}
+            needed |= {tag.setpoint_column: "Write setpoint_column = {}"} if tag.setpoint_column else {}
+        needed |= {self.running: "Under [history], write running = {}"} if self.running else {}
         names = [name for source in self.sources for name in source.names]
         unclaimed = set(names) - {heading for heading, _ in self.found.values()}
         problems = []
@@ -95,7 +95,7 @@ class _Reading:
             if key not in self.found and key not in self.optional:
                 guess = nearest(key, unclaimed or names) or ""
                 problems.append(
-                    f"no column for '{key}'; the nearest is '{guess}'. {advice.format(guess)} if so"
+                    f"no column for '{key}'; the nearest is '{guess}'. {advice.format(quoted(guess))} if so"
                 )
         for key, (heading, unit) in self.found.items():
             stated = self.tags[key].unit if key in self.tags else ""

@@ -1,6 +1,5 @@
 """A commented plant.toml to start from, with the columns and ranges of a history."""
 
-import json
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -14,7 +13,7 @@ from nnedge.errors import InputError, nearest
 from nnedge.history.clocks import typical_step
 from nnedge.history.findings import Ambiguous, Request, Source, Trend
 from nnedge.history.merging import timelines
-from nnedge.history.names import bare, match
+from nnedge.history.names import bare, match, quoted
 from nnedge.history.sources import read_sources
 
 _FAULT_CODES = (9999, 9999.9, 9999.99, 99999, 32767, 32768, 65535)  # what instruments report when broken
@@ -145,7 +144,7 @@ def _room(column: _Column) -> tuple[float, float]:
 
 
 def _tag(name: str, column: _Column, role: str | None, roles_given: bool, path: Path | None) -> str:
-    key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _quoted(name)
+    key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else quoted(name)
     # An actuator may go only where it has been, until the user says otherwise.
     moved = role == "manipulated" and column.low < column.high
     low, high = (column.low, column.high) if moved or path is None else _room(column)
@@ -165,15 +164,11 @@ def _tag(name: str, column: _Column, role: str | None, roles_given: bool, path: 
             _line(f"# {setpoint}", "if controlled"),
             _line('# safe = "hold"', "if manipulated; or a value"),
         ]
-    lines += [f"unit = {_quoted(column.unit)}"] * bool(column.unit)
-    lines += [f"column = {_quoted(column.heading)}"] * (name != column.heading)
+    lines += [f"unit = {quoted(column.unit)}"] * bool(column.unit)
+    lines += [f"column = {quoted(column.heading)}"] * (name != column.heading)
     lines += ['# address = "holding:0:float32"'] * bool(role)
     return "\n".join(f"# {line}" if roles_given and not role else line for line in lines)
 
 
 def _line(setting: str, comment: str) -> str:
     return f"{setting:26} # {comment}"
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)  # a JSON string of visible characters is a TOML string

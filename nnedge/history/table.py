@@ -130,7 +130,13 @@ class Table:
                 cells = rows[column]
                 if cells.dtype.kind == "O":
                     cells = cells.astype(object)
-                    words.update(islice(filter(_WORD.fullmatch, map(str, cells.dropna().unique())), 20))
+                    distinct = list(map(str, cells.dropna().unique()))
+                    words.update(islice(filter(_WORD.fullmatch, distinct), 20))
+                    for stray in (set(distinct) & set(self.headings)) - {"", self.headings[column]}:
+                        raise InputError(
+                            f"line {line + cells.eq(stray).argmax()} heads the columns anew, in another order; "
+                            "make it the first line of a second file"
+                        )
                 if column in told:
                     rows[column] = cells.mask(cells.isna(), NOT_A_NUMBER).mask(cells == "")
             yield rows.set_axis(pd.RangeIndex(line, line + len(rows)))
@@ -144,7 +150,7 @@ class Table:
                 if line.count('"') % 2:
                     break
         # A power cut leaves NULs, at which pandas would end a number early.
-        return block.replace("\0", "\x7f").replace("\N{NO-BREAK SPACE}", " ")
+        return block.replace("\0", "\x7f").replace("\xa0", " ").replace("\u202f", " ")
 
 
 class _Shape:

@@ -32,9 +32,10 @@ def nnedge(tmp_path, monkeypatch, capsys):
     [
         wide("Zeit;temp [°C];steam [%];feed", sep=";", number=comma),
         long(log=entries(on_change=True)),
+        wide('"Plot Title: 1"\n"Date Time, GMT-04:00","temp, °C",steam,feed'),
         wide("Report,,,\nLine 2,Inputs,,\ntime,temp,steam,feed\ns,degC,%,kg/h", lambda k: 2 * k),
     ],
-    ids=["units", "long", "titles"],
+    ids=["units", "long", "zone in a heading", "titles"],
 )
 def test_init_then_inspect(nnedge, tmp_path, text):
     (tmp_path / "log.csv").write_text(text, "cp1252")

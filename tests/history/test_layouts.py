@@ -58,6 +58,11 @@ TIMES = {
     "spring, with offsets": ("time", SPRING),
     "autumn, local": ("time", lambda k: AUTUMN(k).replace(tzinfo=None)),
     "autumn, named zones": ("time", lambda k: AUTUMN(k).strftime("%d.%m.%Y %H:%M:%S %Z")),
+    "unit in cells": ("Time", lambda k: f"{2000 * k} ms"),
+    "Spanish halves": (
+        "Hora",
+        lambda k: stamped("%d/%m/%Y %I:%M:%S %p")(k).replace("M", ".\u202fm.").lower(),
+    ),
     "unknown name": ("Zaman", lambda k: 2 * k),
     "unnamed": ("", iso),
 }
@@ -138,6 +143,9 @@ SAVED = {
     "long, tags listed above": "Tags,temp,steam,feed\nSite,North,Line B\n" + long(),
     "loop modes": wide(
         "time,steam status,temp,steam,feed", lambda k: f"{iso(k)},{'Auto' if k > 9 else 'Manual'}"
+    ),
+    "long, influx": long(
+        ",table,_start,_time,_value,_field", ",0,2025-05-20T10:00:00Z,{time}Z,{value},{tag}"
     ),
     "long, odd headings": long("A;B;C", "{time};{tag};{value}"),
     "long, by tag": long(log=BY_TAG),
@@ -254,3 +262,13 @@ def test_tags_that_look_like_times_units_or_each_other(tmp_path, heading):
     )
     (tmp_path / "parts.csv").write_text(wide(heading, None))
     assert_rows(read_history(lookalikes, [tmp_path / "parts.csv"]))
+
+
+@pytest.mark.parametrize("time", ["X (s)", "{} Time"])
+def test_pairs_keep_their_own_elapsed_times(tmp_path, time):
+    heading = ",".join(f"{time.format(tag)},{tag}" for tag in TAGS)
+    steam = [f"{20 * i},{value}" for i, value in enumerate(VALUES[::10, 1])] + [","] * 81
+    rows = [f"{2 * k},{VALUES[k, 0]},{steam[k]},{',' if k else '0,1000'}" for k in range(90)]
+    recording = read(tmp_path, "\n".join([heading, *rows])).recording
+    assert recording.manipulated[:, 0].tolist() == VALUES[:, 1].tolist()
+    assert recording.disturbances[:, 0].tolist() == [1000] * 90

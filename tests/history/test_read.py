@@ -178,6 +178,8 @@ REFUSED = {
         "Tag,Time,Value,Quality", "{tag},{time},{value},0"
     ).replace(",0\n", ",1\n", 150),
     "the nearest is 'temp ..'": wide("time,temp,,steam,feed\n,SP,PV,,", lambda k: f"{iso(k)},60"),
+    "line 92 heads the columns anew": wide() + wide("time,steam,temp,feed"),
+    "the nearest is 'steam A'": wide("time,temp,steam A,feed"),
     "a row every 10 s, too few for period = 2": wide(time=lambda k: 10 * k),
     "more cells than headings": wide(number=comma),
     "no readable time, like 'tick 0'": wide(time="tick {}".format),
