@@ -3,8 +3,11 @@
 #include <math.h>
 #include <string.h>
 
-#define LEAST_GAIN 0.4
+#define LEAST_GAIN 0.7 /* nearer to 1 than the next: too low an estimate makes the law overreact */
 #define MOST_GAIN 2.5
+#define BIAS_RATE 0.3
+#define BIAS_SIGMAS 2.4
+#define NEGLIGIBLE 1e-15 /* what fades further is dropped, before it turns subnormal and slow */
 
 static int gains_at(const nn_estimator *e) { return e->model->states + e->model->moves; }
 static int offsets_at(const nn_estimator *e) { return e->size - e->model->outputs; }
@@ -54,50 +57,52 @@ static void carry(nn_estimator *e, double *state, const double *row, double *tan
         }
 }
 
-/* Add this period's uncertainty. What no reading can pin down would otherwise grow without end. */
-static void loosen(nn_estimator *e, const double *change) {
-    const int n = e->size;
+/* Add this period's uncertainty, given how the model's state and the outputs have just changed. */
+static void loosen(nn_estimator *e, const double *travel, const double *change) {
+    const int n = e->size, states = e->model->states;
     double *p = e->covariance;
-    for (int i = 0; i < n; i++) {
-        double variance = p[i * n + i] + e->drift[i];
-        for (int o = 0; o < e->model->outputs; o++)
-            variance += e->motion[o * n + i] * change[o] * change[o] + e->surprise[o * n + i] * e->excess[o];
-        p[i * n + i] = variance;
-        if (variance > e->ceiling[i]) {
-            const double shrink = sqrt(e->ceiling[i] / variance);
-            for (int k = 0; k < n; k++) p[i * n + k] *= shrink, p[k * n + i] *= shrink;
-        }
-        e->mean[i] -= e->fade[i] * e->mean[i];
+    for (int i = 0; i < states; i++)
+        for (int k = 0; k < states; k++) p[i * n + k] += e->timing * travel[i] * travel[k];
+    for (int o = 0; o < e->model->outputs; o++) {
+        const double doubt = e->drift * e->noise[o] + e->motion * change[o] * change[o] + e->surprise * e->excess[o];
+        for (int i = 0; i < n; i++) p[i * n + i] += doubt * e->blame[o * n + i];
+        e->blur[o] += e->distrust_rate * (e->distrust * e->excess[o] - e->blur[o]);
+        if (e->blur[o] < NEGLIGIBLE * e->noise[o]) e->blur[o] = 0;
     }
+    for (int i = 0; i < n; i++) /* what no reading can pin down would grow without end */
+        if (p[i * n + i] > e->ceiling[i]) {
+            const double shrink = sqrt(e->ceiling[i] / p[i * n + i]);
+            for (int k = 0; k < n; k++) p[i * n + k] *= shrink, p[k * n + i] *= shrink;
+        } else if (p[i * n + i] < NEGLIGIBLE * NEGLIGIBLE * e->ceiling[i]) {
+            for (int k = 0; k < n; k++) p[i * n + k] = p[k * n + i] = 0;
+        }
+    for (int i = states; i < n; i++) e->mean[i] -= e->fade * e->mean[i];
 }
 
 void nn_estimator_advance(nn_estimator *e, const double *row) {
     const nn_process *m = e->model;
-    double *copy = e->work, *change = copy + e->size, *rows = change + e->size;
+    double *travel = e->work, *change = travel + e->size, *rows = change + e->size;
     double *tangents = rows + (m->memory + 1) * m->inputs;
     memmove(e->past, e->past + m->inputs, sizeof(double) * m->memory * m->inputs);
     memcpy(e->past + m->memory * m->inputs, row, sizeof(double) * m->inputs);
 
-    if (e->trial_age++ % e->trial_length == 0) {
-        e->trial_age = 1;
+    if (e->trial_age == 0) {
         memcpy(e->trial, e->mean, sizeof(double) * e->size);
         memcpy(e->trial + e->size, e->output, sizeof(double) * m->outputs);
     }
+    e->trial_age = (e->trial_age + 1) % e->trial_length;
     nn_process_step(m, e->trial, effective_past(e, e->trial, rows), 0, NULL, NULL);
 
     const double *newest = effective_past(e, e->mean, rows);
-    memcpy(copy, e->mean, sizeof(double) * m->states);
-    carry(e, copy, newest, tangents);
-    memcpy(copy, e->mean, sizeof(double) * m->states);
-    carry(e, e->mean, newest, tangents);
-    for (int i = 0; i < m->states; i++) for (int k = 0; k < m->states; k++) e->covariance[i * e->size + k] += e->along * (e->mean[i] - copy[i]) * (e->mean[k] - copy[k]);
-    outputs_of(e, e->mean, change);
-    for (int o = 0; o < m->outputs; o++) {
-        change[o] -= e->output[o];
-        e->output[o] += change[o];
-        e->blur[o] = fmax(e->blur[o] * e->timing_fade, e->timing * change[o] * change[o] + e->doubt * e->excess[o]);
+    for (int side = 0; side < 2; side++) {
+        memcpy(travel, e->mean, sizeof(double) * m->states);
+        carry(e, side ? e->mean : travel, newest, tangents);
     }
-    loosen(e, change);
+    for (int i = 0; i < m->states; i++) travel[i] -= e->mean[i];
+    memcpy(change, e->output, sizeof(double) * m->outputs);
+    outputs_of(e, e->mean, e->output);
+    for (int o = 0; o < m->outputs; o++) change[o] -= e->output[o];
+    loosen(e, travel, change);
 }
 
 void nn_estimator_correct(nn_estimator *e, const double *readings) {
@@ -133,8 +138,8 @@ void nn_estimator_correct(nn_estimator *e, const double *readings) {
             const double share = gain[i] / variance;
             for (int k = 0; k < n; k++) p[i * n + k] -= share * gain[k];
         }
-        e->bias[o] += e->bias_rate * (innovation - e->bias[o]);
-        const double chance = e->bias_sigmas * e->bias_sigmas * variance * e->bias_rate / (2 - e->bias_rate);
+        e->bias[o] += BIAS_RATE * (innovation - e->bias[o]);
+        const double chance = BIAS_SIGMAS * BIAS_SIGMAS * variance * BIAS_RATE / (2 - BIAS_RATE);
         e->excess[o] = fmax(e->bias[o] * e->bias[o] - chance, 0);
     }
     for (int i = 0; i < n; i++) e->mean[i] += shift[i];

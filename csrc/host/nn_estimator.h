@@ -1,7 +1,8 @@
 /* An extended Kalman filter that keeps a process model in step with the plant.
  *
- * Beside the model's own state it estimates how the plant differs from the model: an offset and a gain
- * on each move, and an offset on each output. Values are in engineering units.
+ * Beside the model's own state it estimates how the plant differs from the model: an offset and a gain on each
+ * move, and an offset on each output. It is slow while its errors look like noise, so the actuators rest, and
+ * quick once they show a bias. Values are in engineering units.
  */
 #ifndef NN_ESTIMATOR_H
 #define NN_ESTIMATOR_H
@@ -13,14 +14,17 @@ typedef struct {
     int size; /* of the estimate: the model's state, the moves' offsets, their gains, the outputs' offsets */
     const double *pivot; /* [moves]: the move that a change of gain leaves alone */
     const double *noise; /* [outputs]: the sensors' variance */
-    /* Each period, the variance of an entry grows by three terms, up to its ceiling. */
-    const double *drift;    /* [size]: always */
-    const double *motion;   /* [outputs][size]: times the square of the output's predicted change */
-    const double *surprise; /* [outputs][size]: times the square of a bias that noise cannot explain */
-    const double *ceiling;  /* [size] */
-    const double *fade;     /* [size]: the share of an entry that is forgotten each period */
-    double bias_rate, bias_sigmas, timing, timing_fade, along, doubt;
-    double *blur;
+
+    /* Each period an output grows less certain, by `drift` times its noise, `motion` times its predicted change
+     * squared, and `surprise` times its excess. `blame` shares that variance among the estimate's entries. */
+    double drift, motion, surprise;
+    const double *blame;   /* [outputs][size] */
+    const double *ceiling; /* [size]: the largest variance of each entry */
+    double timing; /* the variance of how far along its path the model has come, in periods squared */
+    double fade;   /* the share of the offsets and gains that is forgotten each period */
+    /* A lasting excess means that the dynamics are wrong, and a quick filter would make the loop swing. So
+     * `distrust` times the excess is added, at `distrust_rate`, to the sensors' variance. */
+    double distrust, distrust_rate;
     int trial_length; /* periods that a trial runs free before it starts again from the estimate */
 
     double *mean;       /* [size] */
@@ -28,7 +32,8 @@ typedef struct {
     double *past;       /* [memory + 1][inputs]: the newest row last */
     double *output;     /* [outputs]: as estimated */
     double *bias;       /* [outputs]: the recent mean of the innovations */
-    double *excess;     /* [outputs] */
+    double *excess;     /* [outputs]: the part of its square that noise cannot explain */
+    double *blur;       /* [outputs]: what distrust has added */
     /* A trial is a copy of the estimate that sees no readings. It shows whether the model still predicts. */
     double *trial;  /* [size + outputs]: the copy, then the outputs at its start */
     double *misses; /* [2][outputs]: the last reading's distance from the trial, and from the trial's start */

@@ -7,109 +7,59 @@ from nnedge.kernel import Struct, lib, pointer
 from nnedge.models.dynamic import ProcessModel
 from nnedge.records import Array, Recording
 
-K = dict(
-    timing=0.0,
-    tf=0.0,
-    along=0.0,
-    drift=1e-3,
-    motion=1e-3,
-    surprise=0.3,
-    rate=0.3,
-    sigmas=3,
-    load=1.0,
-    b=1.0,
-    g=1.0,
-    c=0.01,
-    level=0.1,
-    mlevel=1.0,
-    mload=1.0,
-    mg=1.0,
-    mb=0.0,
-    gdrift=1.0,
-    fade=1e-4,
-    gmax=0.3,
-    look=2,
-    noise=1.0,
-    tdrift=0.1,
-    tlevel=1.0,
-)
+# The header says what each of these does. None has a unit.
+DRIFT, STEADY_DRIFT = 0.002, 0.1
+MOTION, SURPRISE, TIMING, DISTRUST = 0.0025, 0.4, 0.01, 1.7
+FADE = 0.001  # per settling time
+# How readily each thing is blamed for an error, beside a load.
+LEVEL, MOVE_OFFSET, MOVE_GAIN, OUTPUT_OFFSET = 0.7, 0.25, 1.0, 2.0
+# The widest standard deviations: of a stroke, of the gain, and of a span.
+WIDEST_MOVE_OFFSET, WIDEST_GAIN, WIDEST_OUTPUT_OFFSET = 0.3, 0.23, 0.05
 
 
 class Estimator:
-    """With `steady`, it never changes its pace or a gain, and so acts as a linear filter."""
+    """With `steady`, it follows only levels and loads, at one pace, and so acts as a linear filter."""
 
     def __init__(self, model: ProcessModel, pace: Pace, steady: bool = False) -> None:
         self.model = model
         outputs, moves = model.signs.shape
-        n, size = model.states, model.states + 2 * moves + outputs
-        shape, motion = np.zeros((2, outputs, size))
-        ceiling, fade = np.full(size, np.inf), np.zeros(size)
-        rest = model.rest(model.centre)
-        inputs = np.tile(model.centre, (int(pace.reaction.max()) + 2 + int(K["look"]), 1))
-        base = model.run(rest, inputs)
-        b, g = slice(n, n + moves), slice(n + moves, n + 2 * moves)
-        for o, (level, load) in enumerate(zip(model.level_states, model.load_states)):
-            look = max(int(pace.reaction[o]) - int(model.parts[o].delay[:moves].min()), 0) + int(K["look"])
-            nudged = rest.copy()
-            nudged[load] += 1e-3
-            effect = np.abs(model.run(nudged, inputs) - base)[: look + 1, o].max() / 1e-3
-            reach = np.square(
-                np.abs(pace.rises[: int(pace.reaction[o]) + int(K["look"]) + 1, o]).max(axis=0)
-            ).sum()
-            for table, w in (
-                (shape, (K["tlevel"], 1, 0, 0) if steady else (K["level"], K["load"], K["b"], K["g"])),
-                (motion, (K["mlevel"], K["mload"], K["mb"], K["mg"])),
-            ):
-                table[o, level] = w[0] / model.parts[o].scale ** 2
-                table[o, load] = w[1] / effect**2
-                table[o, b] = w[2] * pace.stroke**2 / reach
-                table[o, g] = w[3] * 4 / reach
-            shape[o, size - outputs + o] = K["c"]
-            ceiling[[level, load]] = 1
-        ceiling[b] = (0.3 * pace.stroke) ** 2
-        ceiling[g] = K["gmax"] ** 2
-        ceiling[-outputs:] = (0.05 * pace.span) ** 2
-        if steady:
-            ceiling[n:] = 0
-        fade[n:] = K["fade"]
-        drift = K["tdrift" if steady else "drift"] * pace.noise**2 @ shape
-        drift[g] *= K["gdrift"]
-        self._first = np.zeros(size)
-        self._first[:n] = 0.01
-        self._first[model.level_states + 1] = 1e-4
-        self._first[n:] = ceiling[n:] / 100
-        self.mean, self._covariance = np.zeros(size), np.zeros((size, size))
-        self._past = np.zeros((model.memory + 1, len(model.centre)))
+        widest = (
+            WIDEST_MOVE_OFFSET * pace.stroke,
+            np.full(moves, WIDEST_GAIN),
+            WIDEST_OUTPUT_OFFSET * pace.span,
+        )
+        adapts = not steady
+        ceiling = np.r_[np.ones(model.states), adapts * np.concatenate(widest) ** 2]
+        size = len(ceiling)
+        self._first_variances = ceiling / 100
+        self.row = model.centre.copy()  # the moves, then the disturbances
         self.output, self.misses = np.zeros(outputs), np.zeros((2, outputs))
-        self._trial, self._bias = np.zeros(size + outputs), np.zeros((3, outputs))
-        self.offsets = self.mean[b]
-        self.row, self._readings = model.centre.copy(), np.zeros(outputs)
+        self._mean, self._covariance = np.zeros(size), np.zeros((size, size))
+        self.move_offsets = self._mean[model.states : model.states + moves]
+        self._past, self._trial = np.zeros((model.memory + 1, len(self.row))), np.zeros(size + outputs)
+        self._readings, self._errors = np.zeros(outputs), np.zeros((3, outputs))
         self._pointers = pointer(self.row), pointer(self._readings)
-        a = not steady
         self._struct = Struct(
             "nn_estimator",
             model=model.handle,
             size=size,
             pivot=model.centre,
-            noise=K["noise"] * pace.noise**2,
-            drift=drift,
-            motion=a * K["motion"] * motion,
-            surprise=a * K["surprise"] * shape,
+            noise=pace.noise**2,
+            drift=DRIFT if adapts else STEADY_DRIFT,
+            motion=adapts * MOTION,
+            surprise=adapts * SURPRISE,
+            blame=_blame(model, pace),
             ceiling=ceiling,
-            fade=fade,
-            timing=a * K["timing"],
-            timing_fade=K["tf"],
-            along=a * K["along"],
-            blur=self._bias[2],
-            bias_rate=K["rate"],
-            bias_sigmas=K["sigmas"],
+            timing=adapts * TIMING,
+            fade=FADE / pace.settling.max(),
+            distrust=adapts * DISTRUST * pace.reaction.max(),
+            distrust_rate=1 / (1 + pace.reaction.max()),
             trial_length=pace.trial,
-            mean=self.mean,
+            mean=self._mean,
             covariance=self._covariance,
             past=self._past,
             output=self.output,
-            bias=self._bias[0],
-            excess=self._bias[1],
+            **dict(zip(("bias", "excess", "blur"), self._errors, strict=True)),
             trial=self._trial,
             misses=self.misses,
         )
@@ -118,34 +68,48 @@ class Estimator:
 
     def start(self, readings: Array) -> None:
         """Begin afresh, as if the process rested at these readings under `row`."""
-        self.mean[:], self._bias[:], self.handle.trial_age = 0, 0, 0
-        self.mean[: self.model.states] = self.model.rest(self.row, readings)
-        self._covariance[:] = np.diag(self._first)
+        self._mean[:], self._errors[:], self.handle.trial_age = 0, 0, 0
+        self._mean[: self.model.states] = self.model.rest(self.row, readings)
+        self._covariance[:] = np.diag(self._first_variances)
         self._past[:], self.output[:] = self.row, readings
-        self._trial[:] = np.r_[self.mean, readings]
+        self._trial[:] = np.r_[self._mean, readings]
 
     def advance(self) -> None:
-        """Let one period pass under `row`: the moves, then the disturbances."""
+        """Let one period pass under `row`."""
         lib.nn_estimator_advance(self.handle, self._pointers[0])
 
     def correct(self, readings: Array) -> None:
         self._readings[:] = readings
         lib.nn_estimator_correct(self.handle, self._pointers[1])
 
-    def miss(self, recording: Recording, skip: int = 0) -> Array:
-        """Each output's mean distance from the trials' forecasts, after the first `skip` rows."""
+    def replay(self, recording: Recording) -> Array:
+        """Follow each stretch from its start. Returns each row's distance from the trials' forecasts."""
         inputs = np.hstack([recording.manipulated, recording.disturbances])
-        misses = [self.replay(recording.controlled[rows], inputs[rows])[:, 0] for rows in recording.stretches]
-        return np.asarray(np.concatenate(misses)[skip:].mean(axis=0))
-
-    def replay(self, readings: Array, inputs: Array) -> Array:
-        """Start at the first of these consecutive rows and follow them. Returns each row's `misses`."""
-        readings, inputs = np.ascontiguousarray(readings), np.ascontiguousarray(inputs)
-        self.row[:] = inputs[0]
-        self.start(readings[0])
+        readings = np.ascontiguousarray(recording.controlled)
         misses = np.empty((len(readings), *self.misses.shape))
-        lib.nn_estimator_replay(
-            self.handle, len(readings), pointer(readings), pointer(inputs), pointer(misses)
-        )
+        for rows in recording.stretches:
+            self.row[:] = inputs[rows.start]
+            self.start(readings[rows.start])
+            tables = (pointer(table[rows]) for table in (readings, inputs, misses))
+            lib.nn_estimator_replay(self.handle, rows.stop - rows.start, *tables)
         self.row[:] = inputs[-1]
-        return misses
+        return misses[:, 0]
+
+
+def _blame(model: ProcessModel, pace: Pace) -> Array:
+    """(outputs, entries): the variance that would make each output uncertain by one unit, soon after."""
+    outputs, moves = model.signs.shape
+    rest, inputs = model.rest(model.centre), np.tile(model.centre, (pace.reaction.max() + 3, 1))
+    loaded = rest.copy()
+    loaded[model.load_states] += 1e-3
+    by_load = np.abs(model.run(loaded, inputs) - model.run(rest, inputs)) / 1e-3
+    rows = []
+    for output, (part, reaction) in enumerate(zip(model.parts, pace.reaction, strict=True)):
+        own = np.zeros(model.states)
+        own[model.level_states[output]] = LEVEL / part.scale**2
+        soon = max(reaction - int(part.delay[:moves].min()), 0) + 3  # a load has no dead time
+        own[model.load_states[output]] = by_load[:soon, output].max() ** -2
+        by_moves = np.square(pace.rises[: reaction + 3, output]).max(axis=0).sum()
+        differences = np.r_[MOVE_OFFSET * pace.stroke**2, np.full(moves, MOVE_GAIN)] / (by_moves or np.inf)
+        rows.append(np.r_[own, differences, OUTPUT_OFFSET * np.eye(outputs)[output]])
+    return np.array(rows)

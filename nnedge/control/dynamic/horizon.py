@@ -8,71 +8,63 @@ from nnedge.control.dynamic.pace import Pace
 from nnedge.kernel import Struct, lib
 from nnedge.records import Array, Situation
 
-H = dict(
-    price=0.03,
-    spread=1.0,
-    er=0.003,
-    ern=1.0,
-    tr=0.02,
-    jolt=0.01,
-    horizon=2.0,
-    knots=8,
-    its=3,
-    last=0.6,
-    tprice=0.08,
-    tspread=2,
-)
+KNOTS = 8
+ITERATIONS = 3
+# Errors are in spans and moves in strokes. An error of one span for one period costs 1.
+TRAVEL_PRICE, JOLT_PRICE = 0.03, 0.012
+SMOOTH_JOLT_PRICE = 0.08
+ERROR_ROUNDING, TRAVEL_ROUNDING = 0.003, 0.03
 
 
 class Horizon:
-    """With `smooth`, it weighs squares and knows no `max_step`, and so acts as a linear law."""
+    """With `smooth`, it weighs only squares and knows no `max_step`, and so acts as a linear law."""
 
     def __init__(self, plant: Plant, estimator: Estimator, pace: Pace, smooth: bool = False) -> None:
-        self._estimator, model = estimator, estimator.model
-        outputs, moves = model.signs.shape
-        dead = pace.dead_time
-        steps = int(max(H["horizon"] * pace.settling.max(), dead + 12))
-        last = max(H["last"] * (steps - dead), H["knots"] - 1)
-        times = np.unique(
-            np.maximum(np.arange(H["knots"]), np.round(np.geomspace(1, last + 1, H["knots"]) - 1))
-        ).astype(np.int32)
+        self._estimator = estimator
+        # Under a tight max_step, the plan must also see the end of a long ramp.
+        ramp = min((pace.stroke / plant.max_steps).max(), 4 * pace.settling.max())
+        steps = int(max(2 * pace.settling.max(), pace.dead_time + 12) + ramp)
+        times = np.geomspace(1, 0.6 * (steps - pace.dead_time) + 1, KNOTS).round() - 1
         low, high = plant.ranges(plant.manipulated.values())
-        early = np.abs(pace.local_rises[:, : pace.reaction.max() + 2] / pace.span[:, None]).max(axis=(1, 2))
-        price = (early.max(axis=0) / early.min(axis=0).clip(1e-9)).clip(1, 10) ** H[
-            "spread"
-        ] / plant.control.speed**2
-        self._setpoints = np.zeros(outputs)
-        self.plan, self.forecast = np.zeros((len(times), moves)), np.zeros((steps, outputs))
-        self.memory = self.plan
+        # Where the gain depends on the operating point, a large move is less sure to do what was planned.
+        caution = pace.gain_spread / plant.control.speed**2
+        self._setpoints = np.zeros(len(pace.span))
+        self.plan, self.forecast = np.zeros((KNOTS, len(low))), np.zeros((steps, len(pace.span)))
         self._struct = Struct(
             "nn_horizon",
             steps=steps,
-            knots=len(times),
-            iterations=H["its"],
-            times=times,
+            knots=KNOTS,
+            iterations=ITERATIONS,
+            times=np.maximum(times, np.arange(KNOTS)).astype(np.int32),
             low=low,
             high=high,
             max_step=plant.max_steps,
             error_price=1 / pace.span,
-            error_rounding=np.hypot(H["er"] * pace.span, H["ern"] * pace.noise),
-            travel_price=H["price"] * price / pace.stroke,
-            travel_rounding=H["tr"] * pace.stroke,
-            jolt_price=H["jolt"] * price / pace.stroke**2,
+            error_rounding=np.hypot(ERROR_ROUNDING * pace.span, pace.noise),
+            travel_price=TRAVEL_PRICE * caution / pace.stroke,
+            travel_rounding=TRAVEL_ROUNDING * pace.stroke,
+            jolt_price=JOLT_PRICE * caution / pace.stroke**2,
             setpoints=self._setpoints,
             row=estimator.row,
             plan=self.plan,
             forecast=self.forecast,
         )
         if smooth:
+            caution *= pace.gain_spread * np.maximum(0.3 * pace.stroke / plant.max_steps, 1) ** 2
             self._struct.set(
-                max_step=np.full(moves, np.inf),
-                error_rounding=10 * pace.span,
-                error_price=10 / pace.span,
-                travel_price=0 * price,
-                jolt_price=H["tprice"] * price ** H["tspread"] / pace.stroke**2,
                 iterations=1,
+                max_step=np.full(len(low), np.inf),
+                error_price=10 / pace.span,
+                error_rounding=10 * pace.span,
+                travel_price=np.zeros(len(low)),
+                jolt_price=SMOOTH_JOLT_PRICE * caution / pace.stroke**2,
             )
-        self._struct.set(work=np.zeros(lib.nn_horizon_work(self._struct.c, model.handle)))
+        self._struct.set(work=np.zeros(lib.nn_horizon_work(self._struct.c, estimator.model.handle)))
+
+    @property
+    def memory(self) -> Array:
+        """What it carries from one period to the next."""
+        return self.plan
 
     def start(self, situation: Situation) -> None:
         self.plan[:] = situation.applied

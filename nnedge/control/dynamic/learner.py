@@ -19,6 +19,8 @@ INTAKE = 100  # samples that one round moves to the buffer
 WINDOWS = (2, 6, 18)  # looks that a candidate learns from: short for sudden wear, long for accuracy
 WORN = 1.25  # times the miss in training: a model that does better has nothing to learn
 BETTER = 0.85  # of the regulator's miss: what a candidate must beat, in the mean over the outputs
+SETTLE = 6
+CORRECTED = 1.0
 NO_WORSE = 1.1  # the same for each output
 MAX_WAIT = 8  # looks that candidates wait for fresh data with something to teach
 MAX_REST = 32  # looks between tries, once they keep failing
@@ -91,25 +93,26 @@ class Learner:
         while self._taken < until:
             yield []
 
-    def _miss(self, model: ProcessModel, rows: int) -> Array:
+    def _miss(self, model: ProcessModel, rows: int, steady: bool = True) -> Array:
         """How well a model predicts the newest rows, once its estimator has settled on those before."""
-        recording = self.buffer.newest(rows + self._look)
-        return Estimator(model, self._pace, steady=True).miss(recording, max(len(recording) - rows, 0))
+        recording = self.buffer.newest(rows + (1 if steady else SETTLE) * self._look)
+        misses = Estimator(model, self._pace, steady).replay(recording)[-rows:]
+        return np.maximum(np.nan_to_num(misses.mean(axis=0), nan=np.inf), 1e-3 * self._pace.noise)
 
     def _judge(self, candidates: list[ProcessModel], fresh: int) -> list[Event]:
+        """A candidate must predict better as it stands, and no worse once the estimator corrects both models."""
         model = self.regulator.model
-        present = np.maximum(self._miss(model, fresh), 1e-3 * self._pace.noise)
-        ratios = np.nan_to_num(
-            [self._miss(candidate, fresh) / present for candidate in candidates], nan=np.inf
+        misses = np.array(
+            [[self._miss(m, fresh, steady) for steady in (True, False)] for m in (model, *candidates)]
         )
-        best = int(ratios.mean(axis=1).argmin())
-        candidate, ratio = candidates[best], ratios[best]
+        ratios = misses[1:] / misses[0]
+        best = int(ratios.mean(axis=(1, 2)).argmin())
+        candidate, (ratio, corrected) = candidates[best], ratios[best]
         if not np.isfinite(ratio).all():
             return self._refuse(("diverged", "the learner diverged, and starts again"))
-        if ratio.mean() > BETTER or ratio.max() > NO_WORSE:
-            return self._refuse(
-                ("no better", f"it predicted the last {fresh} samples no better than the regulator")
-            )
+        if ratio.mean() > BETTER or corrected.mean() > CORRECTED or ratios[best].max() > NO_WORSE:
+            reason = f"new weights predicted {fresh} fresh samples no better"
+            return self._refuse(("no better", reason))
         if not online.keeps_signs(model, candidate):
             return self._refuse(("sign", "the sign of a gain would have changed; check the actuators"))
         self.regulator = self._regulator(candidate)
@@ -122,7 +125,7 @@ class Learner:
         plant, pace = self._plant, self._pace
         network = teach(plant, model, pace, self._seed) if plant.control.law == "inverse" else None
         regulator = Regulator(plant, model, pace, network)
-        regulator.warm_up(self.buffer.newest(4 * self._look), self._number)
+        regulator.warm_up(self.buffer.newest(SETTLE * self._look), self._number)
         return regulator
 
     def _refuse(self, refusal: Refusal) -> list[Event]:

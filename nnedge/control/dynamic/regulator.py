@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from math import isfinite
 from typing import Self
 
-import numpy as np
-
 from nnedge.config import Plant
 from nnedge.control.dynamic.estimator import Estimator
 from nnedge.control.dynamic.horizon import Horizon
@@ -31,11 +29,9 @@ class Regulator:
         self._refill, self._moves = pace.refill, len(plant.manipulated)
 
     def warm_up(self, recording: Recording, number: int) -> None:
-        """Follow the last unbroken stretch of samples, which ends with the row `number`."""
-        rows = recording.stretches[-1]
-        inputs = np.hstack([recording.manipulated, recording.disturbances])
-        self.estimator.replay(recording.controlled[rows], inputs[rows])
-        self.number, self.refilling = number, max(self._refill - (rows.stop - rows.start), 0)
+        """Follow these samples, which end with the row `number`."""
+        self.estimator.replay(recording)
+        self.number, self.refilling = number, max(self._refill - len(recording) + recording.starts[-1], 0)
 
     def take_over(self, old: Self, recent: Sequence[Situation]) -> None:
         """Catch up on the rows that have passed since the learner last showed it one."""

@@ -75,7 +75,9 @@ def _rehearse(
         elif k % hold == hold // 2:
             row[moves:] = point[moves:-outputs]
         elif k % hold == hold // 4:
-            process.offsets[:] = 0.7 * process.offsets + rng.uniform(-WEAR, WEAR, moves) * pace.stroke / 2
+            process.move_offsets[:] = (
+                0.7 * process.move_offsets + rng.uniform(-WEAR, WEAR, moves) * pace.stroke / 2
+            )
         readings, applied = process.output + noises[k], row[:moves].copy()
         estimator.correct(readings)
         tags[k] = np.concatenate((readings, row, setpoints))

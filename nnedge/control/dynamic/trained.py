@@ -59,15 +59,15 @@ class Trained:
 
     @classmethod
     def after_fit(cls, plant: Plant, model: ProcessModel, recording: Recording, seed: int) -> Self:
-        pace = Pace.of(model)
+        pace = Pace(model)
         network = teach(plant, model, pace, seed) if plant.control.law == "inverse" else None
-        usual_miss = Estimator(model, pace, steady=True).miss(recording)
+        usual_miss = Estimator(model, pace, steady=True).replay(recording).mean(axis=0)
         return cls(plant, model, pace, usual_miss, Regulator(plant, model, pace, network), seed)
 
     @classmethod
     def from_state(cls, plant: Plant, state: State, seed: int) -> Self:
         first, model = ProcessModel.restore(state["first"]), ProcessModel.restore(state["model"])
-        pace, network = Pace.of(first), None
+        pace, network = Pace(first), None
         if plant.control.law == "inverse":
             network = (
                 files.from_state(state["network"]) if "network" in state else teach(plant, model, pace, seed)
