@@ -120,8 +120,8 @@ class Region:
         along = np.vstack([self.extent, (rows - self.centre) @ self.axes])
         return replace(self, extent=np.array([along.min(axis=0), along.max(axis=0)]))
 
-    def holds(self, row: Array) -> bool:
-        (low, high), along = self.extent, (row - self.centre) @ self.axes
+    def holds(self, rows: Array) -> bool:
+        (low, high), along = self.extent, (rows - self.centre) @ self.axes
         # The constant allows for the noise of an input that stood still in the history.
         return bool((np.abs(2 * along - low - high) <= (1 + 2 * MARGIN) * (high - low) + 0.2).all())
 

@@ -1,4 +1,4 @@
-"""From a static history to a forward model, judged on held-out rows; or a refusal that says what to record."""
+"""From a static history to a forward model that is judged on held-out rows, or to a refusal."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from nnedge.records import Array, Path, Progress, Recording, Training
 
 MAX_VALUES = 6000  # results that are fitted; a longer history is thinned
 HELD_OUT = 0.2
-PRIOR = 1.0
+OPEN_CURVE = 10.0  # tolerances that each hidden unit may add where the history says nothing
 
 
 @dataclass(frozen=True)
@@ -116,16 +116,16 @@ def _require_open_loop(plant: Plant, recording: Recording, gains: Array) -> None
         )
         if not (np.abs(gains[:, index] - shown) + 2 * doubt < np.abs(shown) / 2).any():
             raise InputError(
-                f"in the history {name} mostly answers the last part's result, which shows the controller and "
-                f"not the process: record while {name} is moved by hand, or run `nnedge steptest`"
+                f"in the history {name} mostly answers the last part's result, which shows the controller "
+                f"and not the process: record while {name} is moved by hand, or run `nnedge steptest`"
             )
 
 
 def _covariance(fit: EvidenceFit, model: StaticModel, tolerances: Array) -> Array:
-    """What the history left open stays open: a curve of about a tolerance, and any slope."""
+    """What the history left open stays open: a gentle curve, and any slope."""
     layer = model.output_layer
     least_prior = np.ones(layer.shape)
-    least_prior[: model.network.shape.sizes[-2]] = (PRIOR * tolerances) ** 2
+    least_prior[: model.network.shape.sizes[-2]] = (OPEN_CURVE * tolerances) ** 2
     return np.pad(fit.covariance(layer.ravel(), least_prior.ravel()), (0, len(model.parameters) - layer.size))
 
 
@@ -159,7 +159,7 @@ def _notes(
         if tag.tolerance and noise > tag.tolerance / 2:
             yield (
                 f"{name} scatters by {noise:.3g} about the model, against a tolerance of {tag.tolerance:g}. "
-                "Unless that is its sensor's noise, parts will be off: look for a condition that is not measured."
+                "Unless that is its sensor's noise, parts will be off: look for an unmeasured condition."
             )
         if drift > 2 * noise:
             yield (

@@ -69,7 +69,7 @@ class Search:
     def _fitted(
         self, hidden: tuple[int, ...], active: int, parent: tuple[Layered, int] | None = None
     ) -> EvidenceFit:
-        """Fit the first `active` units of each layer, starting near the linear fit or from a parent's units."""
+        """Fit the first `active` units of each layer, from near the linear fit or from a parent's units."""
         inputs, results = self._slopes.shape
         sizes, units = [inputs, *hidden, results], hidden[-1]
         network = RBF(sizes) if self._plant.model.network == "rbf" else MLP(sizes, "tanh", linear_path=True)
@@ -107,7 +107,7 @@ class Search:
         layers[0][:-1] = np.linalg.solve(moments + 0.01 * np.eye(len(moments)), moments @ layers[0][:-1])
 
     def _place(self, layers: list[Array], active: int) -> None:
-        """Wide Gaussians fit the history well. The spare ones are narrow, so that learning on them is local."""
+        """Wide Gaussians fit the history well. The spare ones are narrow, so learning on them is local."""
         for units, width in zip(np.hsplit(layers[0], [active]), (3.0, 1.0), strict=True):
             if units.size:
                 centres, gaps = place_units(self._scaled, units.shape[1], int(self._random.integers(1 << 30)))

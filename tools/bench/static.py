@@ -124,6 +124,11 @@ def _shrink(x: Array) -> None:
     x[:] = (x + x.mean(axis=0)) / 2
 
 
+NARROW_STEPS = type(
+    "NarrowSteps",
+    (CurvedRebar,),
+    {"plant": altered(CurvedRebar.plant, {"manipulated": {"Qy": {"max_step": 40}}})},
+)
 _WALK = np.random.default_rng(0).normal(0, 0.15, PARTS).cumsum()
 _NOISE = np.random.default_rng(1).standard_normal(PARTS)
 
@@ -151,6 +156,11 @@ TRIALS = {
     "sensor: 2% wild results": Trial(misread=lambda k: 40 * _NOISE[k] * (k % 50 == 25)),
     "sensor: grows noisy": Trial(script=unchanged, misread=lambda k: 3 * _NOISE[k] * (k > 300)),
     "use: a setpoint per product": Trial(setpoint=lambda k: 25 * _NOISE[k // BATCH]),
+    "use: 100 parts out of reach": Trial(
+        TUNED["moulding"], unchanged, setpoint=lambda k: 300 * (k // 100 == 3)
+    ),
+    "use: 100 parts far from home": Trial(script=unchanged, setpoint=lambda k: -300 * (k // 100 == 3)),
+    "use: max_step binds": Trial(NARROW_STEPS),
     "use: learner lags 10 parts": Trial(learn_every=10),
     "use: learning off, jump only": Trial(
         script=lambda line, k, x, u: line.result(x, u) + 25 * (k > 300),

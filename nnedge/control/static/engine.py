@@ -11,7 +11,8 @@ from nnedge.control.static.switch import Snapshot, WeightSwitch
 from nnedge.control.static.trim import trim
 from nnedge.models.static import inputs_of
 from nnedge.models.static_fit import fit_model
-from nnedge.networks.mlp import MLP
+from nnedge.networks.fixed import FixedMLP
+from nnedge.networks.layered import Layered
 from nnedge.records import Array, Decision, Event, Progress, Recording, Sample, Situation, Training
 
 RECENT = 64  # samples that wait for the learner; if it lags further, it misses the oldest
@@ -26,16 +27,18 @@ class StaticEngine:
         self._inputs = self._conditions + len(plant.manipulated)
         self._results = slice(self._inputs, self._inputs + len(plant.controlled))
         self.ready = False
+        # How many samples have come, and the last of them; replaced whole, so either thread may read it.
+        self._recent: tuple[int, Array] = 0, np.empty((0, self._results.stop + len(plant.controlled) + 1))
 
     @property
-    def regulator_network(self) -> MLP:
+    def regulator_network(self) -> Layered | FixedMLP:
         """Conditions then moves to results or, for the inverse law, conditions then setpoints to moves."""
         return self._switch.snapshot.regulator.network
 
     def fit(self, recording: Recording, progress: Progress) -> Training:
         fitted = fit_model(self._plant, recording, self._seed, progress)
         switch = WeightSwitch.after_fit(self._plant, fitted, recording, self._seed)
-        self._start(switch, 0, np.empty((0, self._results.stop + len(self._plant.controlled) + 1)))
+        self._start(switch, 0, self._recent[1][:0])
         progress(1.0)
         return fitted.training
 
@@ -69,8 +72,9 @@ class StaticEngine:
         waiting = min(count - self._switch.taken, len(rows))
         if not waiting:
             return []
-        samples = [self._sample(row) for row in rows[-waiting:][:INTAKE]]
-        return self._switch.learn(samples, count - waiting + len(samples))
+        taken = rows[-waiting:][:INTAKE]
+        samples = [sample for sample in map(self._sample, taken) if not self._is_saturated(sample)]
+        return self._switch.learn(samples, count - waiting + len(taken))
 
     def state(self) -> State:
         count, rows = self._recent
@@ -82,7 +86,7 @@ class StaticEngine:
 
     def _start(self, switch: WeightSwitch, count: int, rows: Array) -> None:
         self._switch = switch
-        self._recent = count, rows  # replaced whole, so the learning thread may read it at any time
+        self._recent = count, rows
         self._units = switch.learner.tolerances
         tags = self._plant.controlled.values()
         self._tolerances = np.array(
@@ -94,6 +98,12 @@ class StaticEngine:
     def _sample(self, row: Array) -> Sample:
         conditions, moves = row[: self._conditions], row[self._conditions : self._inputs]
         return Sample(int(row[-1]), row[self._results], moves, conditions, row[self._results.stop : -1])
+
+    def _is_saturated(self, sample: Sample) -> bool:
+        """Such a part lies far from where the line works, and to fit it would spoil the model there."""
+        edge = 1e-3 * (self._high - self._low)
+        at_limit = (sample.manipulated < self._low + edge) | (sample.manipulated > self._high - edge)
+        return bool(at_limit.any()) and not self._meets(sample.controlled, sample.setpoints)
 
     def _trim(self, snapshot: Snapshot) -> Array | float:
         count, rows = self._recent

@@ -45,7 +45,7 @@ class Evidence:
         return float((surprises**2 + np.log(variances)).sum() / 2)
 
     def steps(self, story: Story) -> tuple[Array, Array]:
-        """(rows, parameters): how far the parameters stood from the settled ones, and the trend's part in it."""
+        """(rows, parameters): each row's step from the settled parameters, and the trend's part in it."""
         pulls = np.linalg.solve(self._spread(story), self.errors.ravel()).reshape(self.errors.shape)
         from_later = np.einsum("rk,rkp->rp", pulls, self.slopes)[::-1].cumsum(axis=0)[::-1]
         kind, size, has_trend = story.wander

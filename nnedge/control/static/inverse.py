@@ -9,6 +9,7 @@ import numpy as np
 from nnedge.config import Plant
 from nnedge.control.static.solver import Solver
 from nnedge.models.static import Region, StaticModel
+from nnedge.models.static_search import require_small
 from nnedge.networks.mlp import MLP
 from nnedge.networks.network import Scaling
 from nnedge.records import Array, Recording
@@ -26,6 +27,7 @@ def new_inverse(plant: Plant, seed: int) -> MLP:
     hidden = plant.model.hidden if plant.model.network == "mlp" else None
     units = min(2 * inputs + moves + 6, MAX_UNITS)
     network = MLP([inputs, *(hidden or [units]), moves], "tanh", seed, linear_path=True)
+    require_small(network)
     network.weights = network.weights / 2  # gentle units bend least where there are no lessons
     return network
 

@@ -11,11 +11,12 @@ from nnedge.control.buffer import SampleBuffer
 from nnedge.control.static import stories
 from nnedge.control.static.evidence import Evidence
 from nnedge.control.static.stories import Kind, Story
+from nnedge.control.static.trim import Outlook
 from nnedge.kernel import Struct, lib, pointer
 from nnedge.models.static import StaticModel, inputs_of
 from nnedge.records import Array, Sample
 
-WINDOW = 40  # samples whose story may still be revised
+WINDOW = 40  # samples whose story may still be revised; fewer with many results, to bound the work
 INTAKE = 24  # new samples in one round
 LONGEST_REST = 8  # samples
 ERROR_GOAL = 2.5  # standard deviations of the noise
@@ -28,7 +29,7 @@ class Learner:
     """The filter takes a sample for good only as it leaves the window, with the story that then stands.
 
     `model` is the filter's estimate plus what the samples still in the window teach. Errors are counted in
-    tolerances, and `noise` and `doubt` are their variances.
+    tolerances, and `noise` is their variance.
     """
 
     def __init__(
@@ -41,16 +42,17 @@ class Learner:
         kinds: Array,
     ) -> None:
         self.model, self.tolerances, self.kinds = model, tolerances, kinds
-        self.buffer = SampleBuffer(plant, WINDOW + LONGEST_REST + INTAKE)
+        self.window = int(np.clip(4 * WINDOW // len(noise), LONGEST_REST, WINDOW))
+        self.buffer = SampleBuffer(plant, self.window + LONGEST_REST + INTAKE)
         self.story = Story()
         self.noise = noise.clip(LEAST_NOISE**2)
-        self.doubt = np.zeros_like(noise)  # of the prediction for a part like the last
+        self._doubt = np.zeros_like(noise)
         self.unsettled = self._untaught = 0  # counts of the newest samples
         self._wander_age = 0
         self._settled, self._covariance = model.parameters, covariance.copy()
 
     def learn(self, samples: list[Sample]) -> int:
-        """Take up to INTAKE samples. Returns how many it trained on: none while it rests at its error goal."""
+        """Take up to INTAKE samples. Returns how many it trained on: 0 while it rests at its error goal."""
         calm = self.story.is_calm(self.unsettled)
         for sample in samples:
             self.buffer.add(sample)
@@ -61,6 +63,13 @@ class Learner:
         self._train()
         taught, self._untaught = self._untaught, 0
         return taught
+
+    def outlook(self, taken: int) -> Outlook:
+        """Right after training on the last of `taken` samples."""
+        story, rows = self.story, self.unsettled
+        # The newest result may be wild or the first of a change, so the trim must keep it in mind.
+        explained = taken - int(story.wildness(rows)[-1] > 0)
+        return Outlook(explained, self.noise + story.new_noise(rows)[-1], self._doubt, story.wander.size**2)
 
     def state(self) -> State:
         return {
@@ -105,20 +114,19 @@ class Learner:
             before, (story, evidence) = story, self._revised(story, evidence)
             if story == before:
                 break
-        self._wander_age = (
-            self._wander_age + self._untaught if story.wander.size == self.story.wander.size else 0
-        )
+        same = story.wander.size == self.story.wander.size
+        self._wander_age = self._wander_age + self._untaught if same else 0
         self.story = story
         steps, trend = evidence.steps(story)
         self.model = self.model.with_parameters(self._settled + steps[-1])
         self._review_noise(evidence)
-        self._settle(evidence, trend, self.unsettled - WINDOW)
+        self._settle(evidence, trend, self.unsettled - self.window)
 
     def _review_noise(self, evidence: Evidence) -> None:
         surprises, variances = evidence.surprises(self.story)
         wild = self.story.wildness(evidence.rows) > 0
         noise = evidence.noise(self.story)[-1]
-        self.doubt = (noise * (1 - noise / variances[-1])).clip(0) * ~wild[-1]
+        self._doubt = (noise * (1 - noise / variances[-1])).clip(0) * ~wild[-1]
         # A wild result counts as a large one, so that a sensor with heavy tails is trusted less.
         squares = np.where(wild[:, None], 9, surprises**2).clip(max=9)[-self._untaught :]
         self.noise = (self.noise * (1 + (squares - 1) / NOISE_MEMORY).prod(axis=0)).clip(LEAST_NOISE**2)
@@ -130,11 +138,8 @@ class Learner:
             return story, evidence
 
         def cost(story: Story, evidence: Evidence) -> float:
-            return (
-                evidence.misfit(story)
-                + story.price()
-                + story.wander.price(self.story.wander, self._wander_age)
-            )
+            price = story.price() + story.wander.price(self.story.wander, self._wander_age)
+            return evidence.misfit(story) + price
 
         others = [pair for row in sorted(suspects) for pair in stories.variants(story, row, evidence.errors)]
         others += [(Kind.OFFSET, wandering) for wandering in stories.wanderings(story)]
@@ -145,7 +150,7 @@ class Learner:
         return min([(story, evidence), *finalists], key=lambda pair: cost(*pair))
 
     def _linearised(self, story: Story) -> Evidence:
-        """The results are linear in the weights but not in the wear, so a change of that takes Newton steps."""
+        """Results are linear in the weights but not in the wear, so a change of that takes Newton steps."""
         evidence = self._plain
         if any(mark.kind != Kind.OFFSET for mark in story.changes):
             starts = [0, *(mark.row for mark in story.changes if mark.row), evidence.rows]

@@ -8,18 +8,20 @@ from nnedge.archive import State
 from nnedge.config import Plant
 from nnedge.models.static import Region, StaticModel
 from nnedge.networks import files
+from nnedge.networks.fixed import FixedMLP
+from nnedge.networks.layered import Layered
 from nnedge.networks.mlp import MLP
 from nnedge.records import Array
 
 
 class Regulator:
-    """`network` chooses the moves: it is the forward model or its inverse, in the arithmetic of plant.toml."""
+    """`network` chooses the moves: the forward model or its inverse, in the arithmetic of plant.toml."""
 
     def __init__(self, plant: Plant, model: StaticModel, inverse: MLP | None, region: Region) -> None:
         self.model, self.inverse, self.region = model, inverse, region
         self._forward = model.merged()
-        self.network = inverse or self._forward
-        if plant.model.precision == "fixed":
+        self.network: Layered | FixedMLP = inverse or self._forward
+        if plant.model.precision == "fixed" and isinstance(self.network, MLP):
             self.network = self.network.quantize(self._working_range(plant))
         self._predictor = self._forward if inverse else self.network
 
@@ -41,10 +43,7 @@ class Regulator:
         return cls(plant, StaticModel.from_state(state["model"]), inverse, Region(**state["region"]))
 
     def _working_range(self, plant: Plant) -> Array:
-        random = np.random.default_rng(0)
-        rows = np.vstack([self.region.box, self.region.anywhere(200, random)])
-        conditions = len(plant.disturbances)
-        if self.inverse:
-            return np.hstack([rows[:, :conditions], self.model.network.predict(rows)])
-        rows[:2, conditions:] = plant.ranges(plant.manipulated.values())
-        return rows
+        """Rows that fixed point must hold. It leaves headroom past them."""
+        conditions = self.region.box[:, : len(plant.disturbances)]
+        last = [plant.setpoints] * 2 if self.inverse else plant.ranges(plant.manipulated.values())
+        return np.hstack([conditions, last])

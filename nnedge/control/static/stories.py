@@ -5,7 +5,7 @@ Rows count from the oldest sample in the learner's window, and sizes are in tole
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import NamedTuple, Self
 
@@ -96,7 +96,7 @@ class Wander(NamedTuple):
 @dataclass(frozen=True)
 class Story:
     marks: tuple[Mark, ...] = ()  # in the order of their rows
-    wander: Wander = Wander()
+    wander: Wander = field(default_factory=Wander)
 
     @property
     def changes(self) -> list[Mark]:
