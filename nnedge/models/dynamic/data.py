@@ -25,6 +25,12 @@ class Data:
     whiten: bool = False  # allow for unmeasured loads: fit only what the past errors do not predict
     own_loads: bool = False  # let each stretch have a constant load
 
+    trust: Array | None = None
+
+    @property
+    def weight(self):
+        return self.used * (1 if self.trust is None else self.trust)
+
     def runs(self) -> Iterator[tuple[Array, int, slice]]:
         """Per stretch: its inputs, the one of them where a run starts, and the rows that the run covers."""
         for rows in self.stretches:
@@ -95,7 +101,7 @@ def evaluate(response: Response, data: Data, starts: Array | None = None) -> Fit
     if not data.whiten:
         return Fit(response, starts, error, error, np.zeros(0))
     means = data.means(error)
-    seen = means[data.used]
+    seen = means * data.weight[:, None]
     gram = seen.T @ seen
-    shares = np.linalg.solve(gram + (1e-10 * gram[0, 0] + FLOOR) * np.eye(len(gram)), seen.T @ error[data.used])
+    shares = np.linalg.solve(gram + (1e-10 * gram[0, 0] + FLOOR) * np.eye(len(gram)), seen.T @ (error * data.weight))
     return Fit(response, starts, error, error - means @ shares, shares)

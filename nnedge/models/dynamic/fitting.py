@@ -76,7 +76,7 @@ class Posterior:
             else:
                 break
             self.fit, damping = trial, max(damping / 6, 1e-10)
-            slow = slow + 1 if fit.cost - trial.cost < TOLERANCE * self._rows else 0
+            slow = slow + 1 if fit.cost - trial.cost < min(TOLERANCE * self._rows, float(__import__('os').environ.get('TA', 1e9)) if self._data.whiten else 1e9) else 0
             if slow == 2:
                 break
         return self.fit
@@ -89,7 +89,7 @@ class Posterior:
         return covariance
 
     def _variance(self, fit: Fit) -> float:
-        return float(np.mean(fit.surprise[self._data.used] ** 2) + FLOOR)
+        return float(np.mean((fit.surprise * self._data.weight)[self._data.used] ** 2) + FLOOR)
 
     def _judged(self, weights: Array, starts: Array, like: Fit) -> Fit:
         weights = np.where(self._prior.free, np.clip(weights, self._low, self._high), weights)
@@ -127,8 +127,8 @@ def _grams(fit: Fit, data: Data) -> Array:
         if data.whiten:
             filtering = 1 / MEMORIES, fit.shares, np.empty(len(MEMORIES) * width)
             lib.nn_whiten(pointer(jacobian), len(jacobian), width, *map(pointer, filtering))
-        jacobian[~data.used[rows]] = 0
-        others = extra[rows] * data.used[rows, None]
+        jacobian *= data.weight[rows, None]
+        others = extra[rows] * data.weight[rows, None]
         gram[:width, :width] = jacobian.T @ jacobian
         gram[width:, :width] = others.T @ jacobian
         gram[:width, width:] = gram[width:, :width].T

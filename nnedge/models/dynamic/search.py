@@ -110,11 +110,17 @@ class Search:
         """The candidate, fitted to every row."""
         posterior = self._posterior(candidate.fit, candidate.form, self._worth(candidate.fit), self.whole)
         fit = posterior.improve(30)
+        if self.whole.whiten:
+            for _ in range(int(E("IR", 4))):
+                s = 1.5 * np.median(np.abs(fit.surprise[self.whole.used])) + 1e-9
+                self.whole = replace(self.whole, trust=1 / np.sqrt(1 + (fit.surprise / (E("HU", 3) * s)) ** 2))
+                posterior = self._posterior(fit, candidate.form, self._worth(fit), self.whole)
+                fit = posterior.improve(8)
         peers = sorted((c for c in self.networks if c.score < E("PEER", 2) * candidate.score), key=lambda c: c.score)[: int(E("COM", 6))]
         if fit.response.network.size and len(peers) > 2 and not self.whole.whiten:
             fits = [self._posterior(c.fit, c.form, self._worth(c.fit), self.whole).improve(20) for c in peers]
             probes = np.array([self._probe(f.response) for f in fits])
-            agreed = np.median(probes, axis=0) if E("MED", 1) else probes.mean(axis=0)
+            agreed = np.median(probes, axis=0) if E("MED", 0) else probes.mean(axis=0)
             if rms(probes - agreed) > rms(fit.error) / 2:
                 near = int(np.argmin(np.sum((probes - agreed) ** 2, axis=1)))
                 w, n = self.whole, len(self.whole.output)
@@ -127,7 +133,7 @@ class Search:
         if self.whole.whiten:
             free = np.arange(len(fit.response.weights)) == 0
             prior = Prior(fit.response.weights, np.zeros((len(free),) * 2), free, 0)
-            plain = replace(self.whole, whiten=False)
+            plain = replace(self.whole, whiten=False, trust=None)
             centred = Posterior(evaluate(fit.response, plain), plain, prior, 50).improve(5)
             drifts = independent_rows(centred.error[plain.used]) < 8
             posterior.fit = replace(fit, response=replace(centred.response, loaded=drifts))
