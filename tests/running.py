@@ -1,6 +1,5 @@
 """The real commands, against the simulated PLC."""
 
-import json
 import subprocess
 import sys
 import threading
@@ -11,7 +10,7 @@ from nnedge.errors import Failure
 from nnedge.sim.files import write_files
 from nnedge.sim.lines import Rebar
 from nnedge.sim.plc import Plc
-from nnedge.web.address import call
+from nnedge.web.address import address_of, call
 
 PATIENCE = 60
 NNEDGE = [sys.executable, "-m", "nnedge"]
@@ -89,7 +88,7 @@ class Site:
 
     @property
     def url(self):
-        return json.loads((self.state / "page.json").read_text())["url"]
+        return address_of(self.state)["url"]
 
     def status(self):
         try:

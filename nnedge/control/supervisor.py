@@ -81,7 +81,7 @@ class Supervisor:
         advance = periods if reading.advance is None else reading.advance
         self.number += advance
         stale = self._pulse.stale(now, reading.alive)
-        waiting = self.step is None and reading.unanswered and self.request != "shadow"
+        waiting = not (self.step or advance) and reading.unanswered and self.request != "shadow"
         if reading.advance:
             skipped = (
                 f"The trigger jumped by {advance}; what cannot be paired with its part is not learnt from"

@@ -32,10 +32,14 @@ def announce(folder: Path, url: str, instance: str) -> None:
     (folder / "page.json").write_text(json.dumps({"url": url, "instance": instance}))
 
 
+def address_of(folder: Path) -> dict[str, str]:
+    return dict(json.loads((folder / "page.json").read_text()))
+
+
 def call(folder: Path, change: dict[str, Any] | None = None) -> dict[str, Any]:
     """The status of the folder's loop, after making `change` if there is one."""
     try:
-        address = json.loads((folder / "page.json").read_text())
+        address = address_of(folder)
         status = _request(Request(address["url"] + "api/status"))
         ours = status["instance"] == address["instance"]  # by now the port may be another program's
     except (FileNotFoundError, ConnectionError, ValueError, KeyError):

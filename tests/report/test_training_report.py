@@ -14,7 +14,8 @@ from nnedge.report.charts import BUCKETS, line
 from nnedge.report.training import write_report
 from nnedge.report.trials import Trials
 from nnedge.report.verdict import judge
-from tests.browser import chromium
+from tests.rigs import need
+from tools.browser import chromium
 
 MARKUP = "</script><img src=x onerror=alert(1)>'"
 KINDS = ["static", "dynamic"]
@@ -97,6 +98,7 @@ def test_every_law_gets_a_closed_loop(tmp_path, law):
 
 
 def test_it_draws_offline_and_names_stay_text(tmp_path):
+    need("browser")
     with chromium() as browser:
         for kind in KINDS:
             verdict = write_report(tmp_path / "report.html", *trained(kind))

@@ -47,7 +47,7 @@ def test_training_again_keeps_the_earlier_model_and_the_samples(store):
 def test_other_tags_are_refused_with_the_difference_and_see_no_samples(store):
     train(store)
     append(Journal(store, Rebar.plant), [1, 2])
-    tables = Rebar.plant.model_dump()
+    tables = Rebar.plant.model_dump(exclude_unset=True)
     tables["disturbances"]["Tx"] = tables["disturbances"].pop("Tf")
     plant = Plant.model_validate(tables)
     with pytest.raises(InputError, match=r"disturbances was .*'Tf'\] and is now .*'Tx'\]"):

@@ -5,7 +5,8 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import chromium
+from tests.rigs import need
+from tools.browser import chromium
 from tests.running import NNEDGE, PATIENCE, eventually
 
 expect.set_options(timeout=PATIENCE * 1000)
@@ -14,6 +15,7 @@ MARKUP = "<img src=x onerror=alert(1)>"
 
 @pytest.fixture
 def page():
+    need("browser")
     with chromium() as browser:
         page, errors = browser.new_page(), []
         page.set_default_timeout(PATIENCE * 1000)

@@ -1,0 +1,141 @@
+"""Benchmark of the running loop: scan lateness at 1 kHz, and a trend over a million stored steps."""
+
+import multiprocessing
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from playwright.sync_api import Page
+
+from nnedge.cli.training import fit_and_store
+from nnedge.config import Plant
+from nnedge.control.build import build_engine
+from nnedge.io.link import addresses_of, port_of
+from nnedge.records import Event, Sample
+from nnedge.runtime.loop import Loop, open_loop
+from nnedge.sim.lines import Rebar
+from nnedge.store import Journal, Store
+from nnedge.web.address import address_of
+from nnedge.web.bridge import page_served
+from tools.bench.timing import duration
+from tools.browser import chromium
+from tools.faults.libmodbus import free_port, serving
+
+PERIOD = 0.001
+SECONDS = 10
+STEPS = 1_000_000
+SPIKE = 700.0
+
+
+def plant_on(port: int) -> Plant:
+    """The rebar line with no trigger, so that every scan is a control step."""
+    tables = Rebar.plant.model_dump(exclude_unset=True)
+    roles = ("controlled", "manipulated", "disturbances")
+    for i, tag in enumerate(tag for role in roles for tag in tables[role].values()):
+        tag["address"] = f"holding:{2 * i}:float32"
+    tables["process"]["period"] = PERIOD
+    tables["io"] = {"url": f"modbus-tcp://127.0.0.1:{port}", "heartbeat": "holding:20:uint16"}
+    plant = Plant.model_validate(tables)
+    device = port_of(plant)
+    device.open()
+    device.write(dict(zip(addresses_of(plant).values(), [620, 200, *Rebar().disturbances, 0], strict=True)))
+    device.close()
+    return plant
+
+
+def keep_learner_busy(loop: Loop) -> None:
+    """Each round teaches a second engine a drifting line, and calls for the next round at once."""
+    line, pupil = Rebar(), build_engine(loop.plant)
+    pupil.restore(loop.learner.loaded.engine.state())
+    history, rounds = line.history(), iter(range(10**9))
+
+    def learn() -> list[Event]:
+        number = next(rounds)
+        row = number % len(history)
+        result = history.controlled[row] + 5 * np.sin(number / 50)
+        pupil.observe(Sample(number, result, history.manipulated[row], history.disturbances[row], line.setpoints))
+        pupil.learn()
+        loop.learner.wake.set()
+        return []
+
+    loop.learner.loaded.engine.learn = learn  # type: ignore[method-assign]
+
+
+def bare_lateness() -> list[float]:
+    found, due = [], time.monotonic()
+    for _ in range(int(SECONDS / PERIOD)):
+        due += PERIOD
+        time.sleep(max(0, due - time.monotonic()))
+        found.append(time.monotonic() - due)
+        due += found[-1] // PERIOD * PERIOD
+    return found
+
+
+@contextmanager
+def tabs(folder: Path, count: int) -> Iterator[list[Page]]:
+    with chromium() as browser:
+        pages = [browser.new_page() for _ in range(count)]
+        for page in pages:
+            page.goto(address_of(folder)["url"])
+            page.wait_for_selector(".chart path.js-line", state="attached")
+        yield pages
+
+
+def measure(loop: Loop, heard: list[float], other: ProcessPoolExecutor) -> None:
+    while not (loop.folder / "page.json").exists():
+        time.sleep(0.1)
+    for count in (0, 5):
+        with ExitStack() as stack:
+            if count:
+                stack.enter_context(tabs(loop.folder, count))
+            time.sleep(2)
+            heard.clear()
+            bare = np.quantile(other.submit(bare_lateness).result(), 0.99)
+            ours = np.quantile(heard.copy(), 0.99)
+            print(
+                f"p99 scan lateness, learner flat out, {count} tabs: {duration(ours)} in {len(heard):,} scans; "
+                f"bare timer loop {duration(bare)}; {ours / bare:.2f}× (at most 2×)"
+            )
+    with tabs(loop.folder, 1) as [page]:
+        began = time.monotonic()
+        page.select_option("#window", "2419200")
+        page.wait_for_function(f"() => document.querySelector('.chart').data.some(t => t.y.includes({SPIKE}))")
+        print(f"trend of {STEPS:,} steps drawn, spike and all: {duration(time.monotonic() - began)} (under 1 s)")
+    loop.stop()
+
+
+def fill(folder: Path, plant: Plant) -> None:
+    """Twelve days at a 1 s period, in chunks as the loop saves them."""
+    with Store(folder) as store, store.transaction():
+        journal = Journal(store, plant)
+        rows = np.zeros(STEPS, journal.step_type)
+        rows["number"] = np.arange(STEPS)
+        rows["time"] = time.time() - 3600 - STEPS + rows["number"]
+        rows["controlled"] = np.random.default_rng(0).normal(620, 0.2, (STEPS, 1))
+        rows["controlled"][STEPS // 3] = SPIKE
+        for chunk in rows.reshape(-1, 5):
+            journal.append(chunk.tobytes(), bytes(5 * journal.sample_type.itemsize))
+
+
+def main() -> None:
+    port, heard = free_port(), list[float]()
+    with (
+        TemporaryDirectory() as scratch,
+        serving(folder := Path(scratch), "tcp", port),
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other,
+    ):
+        plant = plant_on(port)
+        fit_and_store(plant, Rebar().history(), folder, "history")
+        fill(folder, plant)
+        with open_loop(plant, folder, "auto") as loop, page_served(loop, "benchmark", "127.0.0.1", 0):
+            keep_learner_busy(loop)
+            loop.spawn(lambda: measure(loop, heard, other))
+            loop.run(until=lambda: bool(heard.append(loop.timer.lateness)))  # type: ignore[func-returns-value]
+
+
+if __name__ == "__main__":
+    main()
