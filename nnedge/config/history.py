@@ -15,7 +15,7 @@ class History(Section):
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
     time_column: str | None = None
-    time_unit: Literal["ns", "us", "ms", "s", "min", "h", "d"] | None = None
+    time_unit: Literal["ns", "us", "ms", "s", "min", "h", "d", "rows"] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     timezone: str | None = None
     max_gap: Positive | None = None  # seconds of silence that values are held through

@@ -16,7 +16,7 @@ from nnedge.history.stamps import DAY, SERIAL_EPOCH, TIME_WORD, day_starts, has_
 from nnedge.history.table import Table, mostly
 from nnedge.records import Array
 
-Kind = Literal["stamp", "date", "clock", "count", "millis"]
+Kind = Literal["stamp", "date", "clock", "count"]
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": DAY}
 _UNIT_WORDS = {
     "ns": "ns|nanos(econds)?",
@@ -28,15 +28,15 @@ _UNIT_WORDS = {
     "d": "d|days?",
 }
 _HOUR = 3600.0
+_PAST_MIDNIGHT = re.compile(r"[1-9]\d?:|:\d?[1-9]|\d[T_ -]\d+[.-]?\d\d[.-]?\d\d|\d{14}")
+_DAY_NUMBER = re.compile(r"\d{5}|\d{8}")  # a spreadsheet's 45730, or 20250314
 
 
 def kind_of(heading: str, cells: tuple[str, ...]) -> Kind | None:
     """What a column tells of the time, if anything."""
     if mostly(is_stamp, cells):
         dated = mostly(lambda cell: has_date(cell) and not re.search(r"1899|1900", cell), cells)
-        timed = any(
-            re.search(r"[1-9]\d?:|:\d?[1-9]|\d[T_ -]\d+[.-]?\d\d[.-]?\d\d|\d{14}", cell) for cell in cells
-        )
+        timed = any(map(_PAST_MIDNIGHT.search, cells))
         return "clock" if not dated else "stamp" if timed else "date"
     titled = re.fullmatch(r"(?i)(date)?[ _/]?time[ _]?(stamp)?", split_unit(heading)[0])
     if not mostly(readings, cells):
@@ -45,11 +45,7 @@ def kind_of(heading: str, cells: tuple[str, ...]) -> Kind | None:
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", split_unit(heading)[0])
     steps = np.sign(np.diff(values))
     one_way = abs(steps.sum()) > 0.8 * np.abs(steps).sum() and 20 * np.abs(steps).sum() > len(steps)
-    if re.fullmatch(r"(?i)millitm|ms(ec)?|milli ?seconds?", heading) and values.max() < 1000:
-        return "millis"
-    if re.fullmatch(r"(?i)date|datum|fecha|day", words) and mostly(
-        re.compile(r"\d{5}(\d{3})?").fullmatch, cells
-    ):
+    if re.fullmatch(r"(?i)date|datum|fecha|day", words) and mostly(_DAY_NUMBER.fullmatch, cells):
         return "date"
     if titled or (one_way and (TIME_WORD.search(words) or split_unit(heading)[1] in _SECONDS)):
         return "count"
@@ -88,8 +84,9 @@ class Clock:
         first = {kinds[column]: column for column in ranked}
         choices: list[tuple[Kind, ...]] = [("date", "clock"), ("count",), ("clock",), ("date",)]
         # A spreadsheet drops the seconds of a stamp, and then another column tells the time better.
-        coarse = "stamp" in first and not any(
-            re.search(r":\d+:|\d{6}", c) for c in table.sample[first["stamp"]]
+        stamps = table.sample[first["stamp"]] if "stamp" in first else ()
+        coarse = len(set(stamps)) < len(stamps) and not any(
+            re.search(r":\d+:|\d{6}", cell) for cell in stamps
         )
         choices.insert(2 if coarse else 0, ("stamp",))
         counts = table.sample[first["count"]] if "count" in first else ()
@@ -97,13 +94,12 @@ class Clock:
             choices.insert(0, ("date", "count"))
         for choice in choices:
             if first.keys() >= set(choice):
-                extra: tuple[Kind, ...] = ("millis",) if "millis" in first and "count" not in choice else ()
-                return cls(table, request, {kind: first[kind] for kind in choice + extra})
+                return cls(table, request, {kind: first[kind] for kind in choice})
         return None
 
     @property
     def text_columns(self) -> list[int]:
-        return [column for kind, column in self.columns.items() if kind not in ("count", "millis")]
+        return [column for kind, column in self.columns.items() if kind != "count"]
 
     def describe(self) -> str:
         columns = " and ".join(f"'{self.table.headings[column]}'" for column in self.columns.values())
@@ -115,8 +111,6 @@ class Clock:
         for kind, column in self.columns.items():
             if kind == "count":
                 parts["seconds"] = numbers(rows[column], self.table.decimal) * (DAY if len(parts) else 1)
-            elif kind == "millis":
-                parts["seconds"] += numbers(rows[column], self.table.decimal) / 1000
             elif parts.empty:
                 parts = split_stamps(rows[column])
                 parts["day"] = parts["day"].mask(rows[column].isna().to_numpy())
@@ -168,17 +162,20 @@ class Clock:
         if 3e4 < middle < 6e4 and (unit == "d" or (not unit and step < (period or 1) / 300)):
             self.scale, self.unit = "local", " in spreadsheet days"
             return np.round((counts - SERIAL_EPOCH) * DAY, 3)
-        if (epoch := _epoch_unit(counts)) and (not unit or _SECONDS[unit] == epoch):
+        if (epoch := _epoch_unit(counts)) and (not unit or _SECONDS.get(unit) == epoch):
             self.scale, self.unit = "UTC", " since 1970"
             return counts * epoch
-        if not unit and step == 1 and not (self.request.settings.time_column or TIME_WORD.search(label)):
+        named = self.request.settings.time_column or TIME_WORD.search(label)
+        if unit == "rows" or (not unit and not named and step == 1):
             self.unit = " in rows"
-            return counts * (period or 1)
+            return counts / (step or 1) * (period or 1)
         if not unit and period:
-            for other in ("ms", "min", "h", "d", "us"):
-                if abs(step * _SECONDS[other] / period - 1) < 0.03:
-                    problem = f"'{self.table.headings[column]}' has no unit, and counts in steps of {step:g}"
-                    raise Ambiguous(f"{problem} where the period is {period:g} s", "time_unit", other, "s")
+            fits = [other for other in _SECONDS if abs(step * _SECONDS[other] / period - 1) < 0.03]
+            if fits != ["s"] and (fits or not named):
+                problem = f"'{self.table.headings[column]}' has no unit, and counts in steps of {step:g}"
+                raise Ambiguous(
+                    f"{problem} where the period is {period:g} s", "time_unit", *fits or ["rows"], "s"
+                )
         self.unit = f" in {unit or 's'}"
         return counts * _SECONDS[unit or "s"]
 

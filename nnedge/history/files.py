@@ -30,7 +30,7 @@ _OTHER_FORMATS = {
 
 
 def open_texts(path: Path, request: Request) -> Iterator[tuple[str, str, TextIO]]:
-    """The name, encoding and text of a file, or of each of a workbook's sheets."""
+    """The title, encoding and text of each of a workbook's sheets. A text file is one, with no title."""
     with path.open("rb") as file:
         _limit(path.stat().st_size)
         if not file.seekable():
@@ -41,11 +41,11 @@ def open_texts(path: Path, request: Request) -> Iterator[tuple[str, str, TextIO]
                 raise InputError(f"this file is {problem}")
         if head.startswith(b"PK\x03\x04"):
             for title, text in _sheets(file, request.settings.sheet):
-                yield f"{path.name} [{title}]", "Excel workbook", text
+                yield title, "Excel workbook", text
         else:
             encoding = request.settings.encoding or _encoding(head, request.columns)
             file.seek(0)
-            yield path.name, encoding.replace("_", "-"), io.TextIOWrapper(file, encoding, errors="replace")
+            yield "", encoding.replace("_", "-"), io.TextIOWrapper(file, encoding, errors="replace")
 
 
 def _limit(size: int) -> None:

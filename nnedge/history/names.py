@@ -15,7 +15,8 @@ _SYMBOL = (
 )
 UNIT = re.compile(rf"(?:{_SYMBOL}|1(?=/))(?:/(?:{_SYMBOL}|d))?")
 _UNIT_SUFFIX = re.compile(  # but the A of "Pump A" and the in of "Flow in" are no units
-    rf"(.+?)(?: ?[(\[{{]([^()\[\]]*)[)\]}}]|(?:(?:,| in| /) | (?![A-Za-z]$|in$))({UNIT.pattern})|_(deg[CF]|pct))"
+    r"(.+?)(?: ?[(\[{]([^()\[\]]*)[)\]}]"
+    rf"|(?:(?:,| in| /) | (?![A-Za-z]$|in$))({UNIT.pattern})|_(deg[CF]|pct))"
 )
 VALUE_WORD = r"(?:var ?)?(?:value ?y?|val|wert|messwert|valeur|valor[e]?|waarde|reading|значение|数?[值値])"
 _VALUE_SUFFIX = re.compile(rf"(?<=.)[ ._:-]+{VALUE_WORD}$| #\d+$", re.IGNORECASE)

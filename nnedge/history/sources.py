@@ -28,27 +28,26 @@ _TOTAL = re.compile(
 
 def read_sources(path: Path, request: Request) -> list[Source]:
     """A file is one source. Of a workbook, each sheet that holds the tags is one."""
-    sources, errors, name = [], [], str(path)
+    sources, errors, where = [], [], ""
     try:
-        for name, encoding, text in open_texts(path, request):
+        for sheet, encoding, text in open_texts(path, request):
+            where = f" [{tidy(sheet)}]" if sheet else ""
             try:
                 table = Table(text, request)
-                stem = (
-                    name.removeprefix(f"{path.name} [").removesuffix("]") if name != path.name else path.stem
-                )
-                layout = Layout(table, request, stem)
+                layout = Layout(table, request, sheet or path.stem)
             except InputError as error:
-                errors.append(error)
+                errors.append((where, error))
                 continue
-            sources.append(_Reader(layout, Source(name, {"encoding": encoding})).read())
+            sources.append(_Reader(layout, Source(path.name + where, {"encoding": encoding})).read())
         if not sources:
-            raise errors[0] if errors else InputError("the workbook has no visible sheet")
+            where, problem = errors[0] if errors else ("", InputError("the workbook has no visible sheet"))
+            raise problem
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeError as error:
         raise InputError(f"{path}: it is not in the encoding that [history] states ({error})") from None
     except InputError as error:
-        error.args = (f"{name if name != path.name else path}: {error}",)
+        error.args = (f"{path}{where}: {error}",)
         raise
     sources = [source for source in sources if source.trends] or sources
     return [source for source in sources if source.clock != "none"] or sources

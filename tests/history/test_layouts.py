@@ -147,6 +147,10 @@ SAVED = {
     "long, influx": long(
         ",table,_start,_time,_value,_field", ",0,2025-05-20T10:00:00Z,{time}Z,{value},{tag}"
     ),
+    "date above": "Report,Line 2\n2025-05-20,10:22\n" + wide(),
+    "long, seconds lost": long(
+        "VarName,TimeString,Time_ms,VarValue", time=lambda k: f"{moment(k):%d.%m.%Y %H:%M},{serial(k) * 1e6}"
+    ),
     "long, odd headings": long("A;B;C", "{time};{tag};{value}"),
     "long, by tag": long(log=BY_TAG),
     "long, by tag, elapsed": long(log=BY_TAG, time=lambda k: 2 * k),
@@ -215,6 +219,16 @@ def test_files_that_overlap_or_hold_a_tag_each(tmp_path):
         log = [entry for entry in entries(on_change=True) if entry[1] == tag]
         (tmp_path / f"{tag}.csv").write_text(long("Time,Value", "{time},{value}", log))
     assert_rows(read_history(plant(), [tmp_path / f"{tag}.csv" for tag in TAGS]))
+
+
+def test_a_workbook_of_durations_whose_numbers_are_partly_text(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Time", *TAGS])
+    for k in range(90):
+        book.active.append([timedelta(days=1, seconds=2 * k - 60), 12.345, "50,5", "1000,5"])
+    book.save(tmp_path / "log.xlsx")
+    recording = read_history(plant(), [tmp_path / "log.xlsx"]).recording
+    assert (recording.controlled.tolist(), recording.starts) == ([[12.345]] * 90, (0,))
 
 
 def test_workbook(tmp_path):

@@ -167,7 +167,7 @@ ONE_DAY = wide(time=lambda k: f"03/04/2026 10:{k // 30:02}:{2 * k % 60:02}")
 REFUSED = {
     "is empty": "",
     "no table found": "time,temp,steam,feed\n",
-    "no table found: a history needs a row of column names": wide("").lstrip(),
+    "column names, then rows of numbers": wide("").lstrip(),
     "no column for 'temp'; the nearest is 'TT-temp1'": wide("time,TT-temp1,steam,feed"),
     "no column for 'feed'; the nearest is 'Feeder'": long().replace("feed", "Feeder"),
     'column = "temp #1" or column = "temp #2"': wide("time,temp,temp,steam,feed", lambda k: f"{iso(k)},1"),
@@ -178,8 +178,9 @@ REFUSED = {
         "Tag,Time,Value,Quality", "{tag},{time},{value},0"
     ).replace(",0\n", ",1\n", 150),
     "the nearest is 'temp ..'": wide("time,temp,,steam,feed\n,SP,PV,,", lambda k: f"{iso(k)},60"),
-    "line 92 heads the columns anew": wide() + wide("time,steam,temp,feed"),
+    "line 92 heads the columns in another order": wide() + wide("time,steam,temp,feed"),
     "the nearest is 'steam A'": wide("time,temp,steam A,feed"),
+    'time_unit = "rows" or time_unit = "s"': wide("Length,temp,steam,feed", lambda k: k / 2),
     "a row every 10 s, too few for period = 2": wide(time=lambda k: 10 * k),
     "more cells than headings": wide(number=comma),
     "no readable time, like 'tick 0'": wide(time="tick {}".format),
@@ -200,6 +201,7 @@ def test_refusals_say_why(tmp_path, message, text):
 
 
 def test_settings_settle_doubts(tmp_path):
+    assert_rows(read(tmp_path, wide("Length,temp,steam,feed", lambda k: k / 2), history='time_unit = "rows"'))
     assert_rows(read(tmp_path, ONE_DAY, history='date_order = "dmy"'))
     assert_rows(read(tmp_path, wide(time=lambda k: k / 30), history='time_unit = "min"'))
     assert_rows(
@@ -232,6 +234,7 @@ def test_blocks_join_up(tmp_path, monkeypatch):
         "'temp' is not a number": "0.csv line 5; 0.csv line 72",
     }
     assert_rows(read(tmp_path, long(log=entries(on_change=True))))
+    assert_rows(read(tmp_path, wide("time,note,temp,steam,feed", lambda k: f'{iso(k)},"a\nb\nc"')))
 
 
 @given(
