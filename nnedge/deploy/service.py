@@ -58,7 +58,7 @@ def unit_text(plant: Plant, plant_file: Path, state: Path, user: str, options: l
     if user == "root" or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]*", user):
         raise InputError(f"--user {user!r}: name an ordinary user; the controller needs no privileges")
     io = io_of(plant)
-    arguments = ["-m", "nnedge", "run", str(plant_file), "--state", str(state), *options]
+    arguments = ["-P", "-m", "nnedge", "run", str(plant_file), "--state", str(state), *options]
     for text in (sys.executable, *arguments):
         if not text.isprintable():
             raise InputError(f"{text!r} holds a character that a unit file cannot; rename it")

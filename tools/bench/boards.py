@@ -31,7 +31,7 @@ def sizes(firmware: Path) -> tuple[int, int]:
     """Flash, and RAM without the stack."""
     rows = [line.split() for line in subprocess.check_output(["size", "-A", firmware], text=True).splitlines()]
     sections = {row[0]: int(row[1]) for row in rows if row and row[0].startswith(".")}
-    return sections[".text"] + sections[".data"], sections[".data"] + sections[".bss"]
+    return sections[".text"] + sections.get(".data", 0), sections.get(".data", 0) + sections[".bss"]
 
 
 @contextmanager
