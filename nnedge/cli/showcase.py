@@ -75,6 +75,8 @@ class Race:
         if step.number % max(1, twin.steps // LINES) == 0:
             ours = f"{self._values(step.truth)}  {_named(self._plant.manipulated, step.moves)}"
             word = "part" if self._static else "step"
+            if not self._static:
+                ours = f"setpoint {', '.join(f'{value:#.4g}' for value in step.setpoints)}  {ours}"
             console.print(f"{word} {step.number:>5}  {ours}  |  rival {self._values(twin.truth)}")
         if step.notice:
             console.print(f"Wear: {step.notice}.")
