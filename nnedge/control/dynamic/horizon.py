@@ -27,7 +27,7 @@ class Horizon:
         times = np.geomspace(1, 0.6 * (steps - pace.dead_time) + 1, KNOTS).round() - 1
         low, high = plant.ranges(plant.manipulated.values())
         # Where the gain depends on the operating point, a large move is less sure to do what was planned.
-        caution = pace.gain_spread / plant.control.speed**2
+        caution = pace.gain_spread**1.25 / plant.control.speed**2
         self._setpoints = np.zeros(len(pace.span))
         self.plan, self.forecast = np.zeros((KNOTS, len(low))), np.zeros((steps, len(pace.span)))
         self._struct = Struct(
@@ -50,7 +50,7 @@ class Horizon:
             forecast=self.forecast,
         )
         if smooth:
-            caution *= pace.gain_spread * np.maximum(0.3 * pace.stroke / plant.max_steps, 1) ** 2
+            caution *= pace.gain_spread**0.75 * np.maximum(0.3 * pace.stroke / plant.max_steps, 1) ** 2
             self._struct.set(
                 iterations=1,
                 max_step=np.full(len(low), np.inf),

@@ -16,18 +16,18 @@ from nnedge.records import Array, Event, Sample
 
 CAPACITY = 3000
 INTAKE = 100  # samples that one round moves to the buffer
-WINDOWS = (2, 6, 18)  # looks that a candidate learns from: short for sudden wear, long for accuracy
+WINDOWS = (4, 12)  # looks that a candidate learns from: short for sudden wear, long for accuracy
 WORN = 1.25  # times the miss in training: a model that does better has nothing to learn
 BETTER = 0.85  # of the regulator's miss: what a candidate must beat, in the mean over the outputs
-SETTLE = 6
-CORRECTED = 1.0
+CORRECTED = 0.9  # the same, once the estimator has corrected both models
 NO_WORSE = 1.1  # the same for each output
-MAX_WAIT = 8  # looks that candidates wait for fresh data with something to teach
+FRESH = 2  # looks that candidates are judged on, at least
+MAX_WAIT = 5  # times as long that they wait for those to hold some excitation
+SETTLE = 6  # looks in which an estimator finds the gains
 MAX_REST = 32  # looks between tries, once they keep failing
 QUIET = 1000  # samples, at first, before the same refusal is told again
 
 Steps = Generator[list[Event], None, None]
-Refusal = tuple[str, str]  # a name, and the reason in plain words
 
 
 class Learner:
@@ -57,37 +57,45 @@ class Learner:
             return next(self._steps)
         except (ArithmeticError, ValueError) as error:  # LinAlgError is a ValueError
             self._steps = self._work()
-            return self._refuse(("diverged", f"the learner diverged ({error}), and starts again"))
+            return self._refuse("diverged", f"the learner diverged ({error}), and starts again")
         except BaseException:
             self._steps = self._work()
             raise
 
     def _work(self) -> Steps:
-        rest = 1
+        """Check the regulator every look. When tries keep failing, rest ever longer unless it gets worse."""
+        failures, rested, worst = 0, 0, self._good_miss
+        yield from self._wait(2 * self._look)
         while True:
-            yield from self._wait(rest * self._look)
-            model = self.regulator.model
-            if (self._miss(model, 2 * self._look) < self._good_miss).all():
-                rest = 1
+            yield from self._wait(self._look)
+            model, rested = self.regulator.model, rested + 1
+            miss = self._miss(model, 2 * self._look)
+            if (miss < (worst if rested < min(2**failures, MAX_REST) else self._good_miss)).all():
                 continue
             if reason := online.lacks_excitation(model, self.buffer.newest(2 * self._look)):
-                yield self._refuse(("excitation", reason))
+                yield self._refuse("excitation", reason)
                 continue
-            candidates = []
-            for rows in sorted({min(looks * self._look, len(self.buffer)) for looks in WINDOWS}):
-                yield []
-                candidates.append(online.refit(model, self.buffer.newest(rows)))
-            fitted = self._taken
-            for _ in range(MAX_WAIT):
-                yield from self._wait(self._look)
-                if not online.lacks_excitation(
-                    model, self.buffer.newest(self._taken - fitted + self._pace.trial)
-                ):
-                    yield self._judge(candidates, self._taken - fitted)
-                    break
-            rest = 0 if self.regulator.model is not model else min(2 * rest or 0.5, MAX_REST)
+            yield from self._try(model)
+            if self.regulator.model is model:
+                failures, rested, worst = min(failures + 1, 10), 0, np.maximum(worst, WORN * miss)
+            else:
+                failures, worst = 0, self._good_miss
 
-    def _wait(self, samples: float) -> Steps:
+    def _try(self, model: ProcessModel) -> Steps:
+        """Fit candidates, and judge them on samples that come afterwards."""
+        candidates = []
+        for rows in sorted({min(looks * self._look, len(self.buffer)) for looks in WINDOWS}):
+            yield []
+            candidates.append(online.refit(model, self.buffer.newest(rows)))
+        fitted = self._taken
+        for _ in range(MAX_WAIT):
+            yield from self._wait(FRESH * self._look)
+            fresh = self._taken - fitted
+            if not online.lacks_excitation(model, self.buffer.newest(fresh)):
+                yield self._judge(candidates, fresh)
+                return
+
+    def _wait(self, samples: int) -> Steps:
         until = self._taken + samples
         yield []
         while self._taken < until:
@@ -102,19 +110,18 @@ class Learner:
     def _judge(self, candidates: list[ProcessModel], fresh: int) -> list[Event]:
         """A candidate must predict better as it stands, and no worse once the estimator corrects both models."""
         model = self.regulator.model
-        misses = np.array(
-            [[self._miss(m, fresh, steady) for steady in (True, False)] for m in (model, *candidates)]
-        )
+        kinds = True, self._plant.control.law == "inverse"  # that law corrects no gain
+        misses = np.array([[self._miss(m, fresh, steady) for steady in kinds] for m in (model, *candidates)])
         ratios = misses[1:] / misses[0]
         best = int(ratios.mean(axis=(1, 2)).argmin())
         candidate, (ratio, corrected) = candidates[best], ratios[best]
         if not np.isfinite(ratio).all():
-            return self._refuse(("diverged", "the learner diverged, and starts again"))
+            return self._refuse("diverged", "the learner diverged, and starts again")
         if ratio.mean() > BETTER or corrected.mean() > CORRECTED or ratios[best].max() > NO_WORSE:
             reason = f"new weights predicted {fresh} fresh samples no better"
-            return self._refuse(("no better", reason))
+            return self._refuse("no better", reason)
         if not online.keeps_signs(model, candidate):
-            return self._refuse(("sign", "the sign of a gain would have changed; check the actuators"))
+            return self._refuse("sign", "the sign of a gain would have changed; check the actuators")
         self.regulator = self._regulator(candidate)
         self._told.clear()
         gain = f"{1 - ratio.mean():.0%}"
@@ -128,8 +135,7 @@ class Learner:
         regulator.warm_up(self.buffer.newest(SETTLE * self._look), self._number)
         return regulator
 
-    def _refuse(self, refusal: Refusal) -> list[Event]:
-        name, reason = refusal
+    def _refuse(self, name: str, reason: str) -> list[Event]:
         due, quiet = self._told.get(name, (0, QUIET))
         if self._taken < due:
             return []

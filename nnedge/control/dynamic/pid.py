@@ -6,6 +6,7 @@ from nnedge.config import Plant
 from nnedge.config.control import Gains
 from nnedge.records import Array, Situation
 
+MAX_BRIDGED = 5  # missed periods that any law goes on through; after more, the past is unknown
 DERIVATIVE_FILTER = 8  # the derivative time over its filter's lag
 
 
@@ -19,7 +20,7 @@ class Pid:
         self._direct = self._bias = 0.0
 
     def restart(self) -> None:
-        """Go on from wherever the actuator next stands."""
+        """Make the next move the applied one, and go on from there."""
         self._smooth = None
 
     def move(
@@ -35,7 +36,7 @@ class Pid:
             self._bias = applied - direct
         else:  # what a limit cut off the last move drains from the integral; what others did goes at once
             self._bias += (applied - self._direct - self._bias) / (max(self._reset, 1) if in_charge else 1)
-        self._bias += self._gain * (setpoint - reading) / self._reset
+            self._bias += self._gain * (setpoint - reading) / self._reset
         self._direct = direct
         return direct + self._bias
 
@@ -51,12 +52,15 @@ class PidLaw:
         ]
         self._number = 0
 
+    def restart(self) -> None:
+        for _, _, pid in self._loops:
+            pid.restart()
+
     def move(self, situation: Situation, in_charge: bool) -> Array:
-        """After a period in which it was not asked, it starts afresh from the applied moves."""
+        if not 0 < situation.number - self._number <= MAX_BRIDGED + 1:
+            self.restart()
+        self._number = situation.number
         moves, readings, setpoints = situation.applied.copy(), situation.controlled, situation.setpoints
         for move, target, pid in self._loops:
-            if situation.number != self._number + 1:
-                pid.restart()
             moves[move] = pid.move(readings.item(target), setpoints.item(target), moves.item(move), in_charge)
-        self._number = situation.number
         return moves

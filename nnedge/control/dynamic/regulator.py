@@ -9,12 +9,11 @@ from nnedge.control.dynamic.estimator import Estimator
 from nnedge.control.dynamic.horizon import Horizon
 from nnedge.control.dynamic.inverse import Inverse
 from nnedge.control.dynamic.pace import Pace
+from nnedge.control.dynamic.pid import MAX_BRIDGED
 from nnedge.models.dynamic import ProcessModel
 from nnedge.networks.fixed import FixedMLP
 from nnedge.networks.mlp import MLP
 from nnedge.records import Recording, Situation
-
-MAX_BRIDGED = 5  # missed periods; after more, the past is unknown
 
 
 class Regulator:

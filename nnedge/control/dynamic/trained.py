@@ -102,6 +102,7 @@ class Trained:
         if moves is None:
             self._watch.fail()
         elif self._watch.trusts(regulator.estimator.misses):
+            self.pid.restart()
             forecast = regulator.law.forecast.copy() if isinstance(regulator.law, Horizon) else None
             return moves, forecast, forecast is None or self._reaches(forecast, situation), familiar, False
         return self.pid.move(situation, in_charge), None, True, familiar, True

@@ -5,7 +5,7 @@ import numpy as np
 from nnedge.control.dynamic.pace import Pace
 from nnedge.records import Array
 
-LEAST_MISS = 0.02  # of a span: smaller misses never matter
+LEAST_MISS = 0.03  # of a span: smaller misses never matter
 WORSE = 4  # times the miss in training
 USELESS = 0.5  # of the miss of a forecast that says "no change"
 MAX_DOUBLINGS = 6

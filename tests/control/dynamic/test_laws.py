@@ -1,0 +1,150 @@
+"""What every dynamic law owes a plant, and what the predictive one adds."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nnedge.control.dynamic.horizon import Horizon
+from tests.control.dynamic.rig import Rig
+
+MODEL_LAWS = [("predictive", "float"), ("inverse", "float"), ("inverse", "fixed")]
+every_law = pytest.mark.parametrize(("law", "precision"), [*MODEL_LAWS, ("pid", "float")])
+model_laws = pytest.mark.parametrize(("law", "precision"), MODEL_LAWS)
+
+
+@every_law
+def test_a_load_and_a_changed_gain_leave_no_offset(law, precision):
+    rig = Rig(law, precision)
+    rig.tank.load, rig.tank.gain = 8, 0.8
+    errors, _ = rig.run(500, 61)
+    assert abs(errors[-200:].mean()) < 0.02
+
+
+@every_law
+def test_no_windup_after_a_setpoint_out_of_reach(law, precision):
+    rig = Rig(law, precision)
+    _, moves = rig.run(400, 130)
+    assert moves[-1] == pytest.approx(100, abs=0.01)
+    errors, moves = rig.run(150, 60)
+    assert moves[2] < 95
+    assert np.abs(errors[90:]).max() < 0.5
+
+
+@every_law
+def test_max_step_is_kept_and_the_loop_still_settles(law, precision):
+    rig = Rig(law, precision, max_step=0.5)
+    errors, moves = rig.run(400, 65)
+    assert np.abs(np.diff(moves, prepend=50)).max() <= 0.5 + 1e-9
+    assert np.abs(errors[-100:]).max() < 0.3
+
+
+def test_the_predictive_law_plans_for_max_step_and_does_not_overshoot():
+    errors, _ = Rig(max_step=0.5).run(200, 65)
+    assert errors.max() < 0.4
+
+
+@settings(max_examples=15)
+@given(st.floats(-100, 300), st.floats(-60, 60), st.floats(0.05, 30), st.sampled_from(MODEL_LAWS))
+def test_moves_stay_within_their_limits(setpoint, load, max_step, kind):
+    rig = Rig(*kind, max_step=max_step, range=[35, 80])
+    rig.tank.load = load
+    _, moves = rig.run(60, setpoint)
+    assert moves.min() >= 35 and moves.max() <= 80
+    assert np.abs(np.diff(moves, prepend=50)).max() <= max_step + 1e-9
+
+
+@every_law
+def test_moves_that_are_never_applied_wind_nothing_up(law, precision):
+    rig = Rig(law, precision)
+    rig.run(400, 70, by_hand=40.0)
+    rig.run(100, 40, by_hand=40.0)
+    _, moves = rig.run(30, 40)
+    assert np.abs(moves - 40).max() < 1
+
+
+@model_laws
+def test_after_an_outage_it_holds_until_its_history_is_refilled(law, precision):
+    rig = Rig(law, precision)
+    rig.run(60)
+    rig.applied = 20.0
+    rig.miss(10)
+    errors, moves = rig.run(150)
+    assert (moves[:5] == 20).all() and moves[12] > 40
+    assert np.abs(errors[-50:]).max() < 0.3
+
+
+@model_laws
+def test_a_few_missed_periods_are_bridged(law, precision):
+    rig = Rig(law, precision)
+    rig.run(60)
+    rig.run(2, 55)
+    rig.miss(3)
+    held = rig.applied
+    errors, moves = rig.run(80, 55)
+    assert moves[0] != held
+    assert np.abs(errors[-30:]).max() < 0.3
+
+
+def test_each_law_beats_the_simpler_one():
+    predictive, inverse, pid = (Rig(law).script(6)[0] for law in ("predictive", "inverse", "pid"))
+    assert predictive < inverse < pid
+
+
+def test_speed_trades_error_against_travel():
+    (slow, calm), (fast, busy) = (Rig(control={"speed": speed}).script(4) for speed in (0.2, 1.0))
+    assert fast < 0.9 * slow and calm < 0.7 * busy
+
+
+def test_the_forecast_comes_true():
+    rig = Rig()
+    rig.run(80)
+    errors, _ = rig.run(60, 58)
+    forecast = rig.decisions[80].forecast[:, 0]
+    assert np.abs(forecast - 58 - errors[1 : len(forecast) + 1]).max() < 0.8
+
+
+def test_it_says_what_is_out_of_reach_or_unfamiliar():
+    rig = Rig()
+    rig.script(3)
+    assert all(decision.reachable and decision.familiar for decision in rig.decisions)
+    rig.run(100, 90)
+    assert rig.decisions[-1].reachable and not rig.decisions[-1].familiar
+    rig.run(100, 120)
+    assert not rig.decisions[-1].reachable and not rig.decisions[-1].fallback
+
+
+def test_the_pid_takes_over_without_a_bump_and_hands_back():
+    rig = Rig()
+    rig.run(50)
+    rig.tank.pipe.extend([50.0] * 6)
+    rig.tank.gain = 1.5
+    rig.script(12)
+    fallback = [decision.fallback for decision in rig.decisions]
+    first = fallback.index(True)
+    assert rig.decisions[first].moves == pytest.approx(rig.decisions[first - 1].moves)
+    assert np.count_nonzero(np.diff(fallback)) < 8
+    for _ in range(6):
+        rig.tank.pipe.pop()
+    rig.tank.gain = 1.0
+    rig.script(24)
+    assert not any(decision.fallback for decision in rig.decisions[-300:])
+
+
+def test_a_sudden_load_is_no_reason_to_fall_back():
+    rig = Rig()
+    for rig.tank.load in (0, 20, -15, 10):
+        rig.run(150)
+    assert not any(decision.fallback for decision in rig.decisions)
+
+
+def test_a_failed_solver_passes_control_to_the_pid(monkeypatch):
+    rig = Rig()
+    rig.run(50)
+    with monkeypatch.context() as patch:
+        patch.setattr(Horizon, "move", lambda self, situation: None)
+        errors, _ = rig.run(200, 58)
+    assert all(decision.fallback for decision in rig.decisions[50:])
+    assert np.abs(errors[-50:]).max() < 0.3
+    rig.run(200, 58)
+    assert not rig.decisions[-1].fallback

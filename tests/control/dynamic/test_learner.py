@@ -1,0 +1,101 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from nnedge import archive
+from nnedge.control.dynamic.engine import DynamicEngine
+from nnedge.models.dynamic import online
+from tests.control.dynamic.rig import Rig, history, plant
+
+
+def worn(law="predictive", learning=True):
+    rig = Rig(law, learning=learning)
+    rig.tank.gain, rig.tank.lag = 1.2, 6.0
+    rig.tank.pipe.append(50.0)
+    return rig
+
+
+def forecast(rig):
+    return rig.engine.forecast(history())
+
+
+@pytest.mark.parametrize("law", ["predictive", "inverse"])
+def test_it_follows_wear(law):
+    on, off = worn(law), worn(law, learning=False)
+    on.script(12)
+    off.script(12)
+    assert on.told("weight-switch")
+    assert on.script(6)[0] < 0.93 * off.script(6)[0]
+
+
+def test_a_good_model_is_left_alone():
+    rig = Rig(learning=True)
+    rig.script(12)
+    assert not rig.told("weight-switch")
+
+
+def test_without_excitation_the_model_stays_and_refusals_are_few():
+    rig = Rig(learning=True)
+    before = forecast(rig)
+    for rig.tank.load in np.random.default_rng(0).uniform(-10, 10, 100):
+        rig.run(80)
+    assert (forecast(rig) == before).all()
+    assert 1 <= len(rig.told("switch-refused")) == len(rig.events) <= 8
+
+
+def spoilt(model, recording):
+    part = model.parts[0]
+    return replace(model, parts=(replace(part, gain=part.gain * np.nan),))
+
+
+def singular(model, recording):
+    raise np.linalg.LinAlgError("Singular matrix")
+
+
+@pytest.mark.parametrize("refit", [spoilt, singular])
+def test_a_learner_that_diverges_never_reaches_the_regulator(monkeypatch, refit):
+    monkeypatch.setattr(online, "refit", refit)
+    rig = worn()
+    before = forecast(rig)
+    rig.script(8)
+    assert (forecast(rig) == before).all()
+    assert any("diverged" in event.message and event.level == "warning" for event in rig.events)
+    monkeypatch.undo()
+    rig.script(24)
+    assert rig.told("weight-switch")
+
+
+def test_a_candidate_that_flips_a_sign_is_refused(monkeypatch):
+    monkeypatch.setattr(online, "keeps_signs", lambda model, candidate: False)
+    rig = worn()
+    rig.script(10)
+    assert not rig.told("weight-switch")
+    assert any("sign" in event.message for event in rig.events)
+
+
+def test_a_switch_from_a_lagging_learner_causes_no_bump():
+    rig = worn(learning=False)
+    for _ in range(6):
+        rig.script(2)
+        rig.run(60, 57)
+        for _ in range(5):
+            rig.events += rig.engine.learn()
+        errors, _ = rig.run(40, 57)
+        assert np.abs(errors).max() < 0.5
+    assert rig.told("weight-switch")
+
+
+def test_what_was_learnt_survives_a_restart():
+    rig = worn()
+    before = forecast(rig)
+    rig.script(10)
+    restored = DynamicEngine(plant())
+    restored.restore(archive.unpack(archive.pack(rig.engine.state()), "the checkpoint"))
+    assert (restored.forecast(history()) == forecast(rig)).all()
+    assert (forecast(rig) != before).any()
+    assert archive.pack(restored.state()) == archive.pack(rig.engine.state())
+
+
+def test_equal_inputs_give_equal_moves():
+    assert worn().script(8) == worn().script(8)
