@@ -24,12 +24,12 @@ PATH=$work/builder/bin:$PATH CC=aarch64-linux-gnu-gcc CFLAGS="-idirafter $root/u
   --config-settings cmake.define.Python_INCLUDE_DIR="$root/usr/include/python3.11" .
 "$work/builder/bin/pip" install --quiet --target "$work/site" --python-version 3.11 --only-binary=:all: \
   --platform linux_aarch64 --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-  "$work"/wheel/*_aarch64.whl hypothesis pytest pytest-timeout
+  "$work"/wheel/*_aarch64.whl hypothesis pytest pytest-timeout scipy
 
 # Away from the checkout, whose package would shadow the wheel.
 mkdir "$work/tests"
-cp -r pyproject.toml tests tools "$work/tests"
+cp -r pyproject.toml examples tests tools "$work/tests"
 cd "$work/tests"
-[ $# -gt 0 ] || set -- tests/networks tests/test_controller.py
+[ $# -gt 0 ] || set -- tests/networks/test_{float_kernel,fixed,mlp}.py tests/control tests/test_controller.py
 PYTHONPATH=$work/site OPENBLAS_NUM_THREADS=1 \
   qemu-aarch64 -cpu cortex-a53 -L "$root" "$root/usr/bin/python3.11" -m pytest -q --timeout=900 "$@"
