@@ -1,4 +1,4 @@
-"""Benchmark each `[model] network` in closed loop, with the predictive law and no other setting."""
+"""Benchmark each `[model] network` on dynamic plants, with the predictive law and no other setting."""
 
 from time import process_time
 
