@@ -5,14 +5,22 @@
 
 #include "vector/kernels.h"
 
-enum { BAND = 32 }; /* columns of a triangular inverse that are found together */
+enum { BAND = 24 }; /* columns of a triangular inverse that are found together */
+
+/* Take rows `first` to i - 1 of a matrix, times column i of `factors`, from its row i, from `column` on.
+   The first row of each panel does most of that for the whole panel. */
+static void reduce(double *a, const double *factors, int n, int first, int i, int column, int columns)
+{
+    int within = (i - first) % NN_PANEL, from = within ? i - within : first;
+    int height = within ? 1 : n - i < NN_PANEL ? n - i : NN_PANEL;
+    nn_width(0)->eliminate(a + i * n + column, height, columns, a + from * n + column, factors + from * n + i, i - from, n);
+}
 
 int nn_cholesky(double *a, int n)
 {
-    const nn_kernels *kernels = nn_width(0);
     for (int i = 0; i < n; i++) {
         double *row = a + i * n;
-        kernels->eliminate(row + i, n - i, a + i, a + i, i, n);
+        reduce(a, a, n, 0, i, i, n - i);
         if (!(row[i] > 0.0)) return 0;
         double scale = 1.0 / sqrt(row[i]);
         for (int j = i; j < n; j++) row[j] *= scale;
@@ -34,15 +42,13 @@ void nn_cholesky_solve(const double *u, int n, double *b)
 
 void nn_cholesky_variances(const double *u, int n, double *diagonal, double *work)
 {
-    const nn_kernels *kernels = nn_width(0);
     memset(work, 0, sizeof *work * n * n);
-    memset(diagonal, 0, sizeof *diagonal * n);
+    for (int i = 0; i < n; i++) work[i * n + i] = 1.0, diagonal[i] = 0.0;
     for (int first = 0; first < n; first += BAND) {
         int columns = n - first < BAND ? n - first : BAND;
         for (int i = first; i < n; i++) { /* row i of the inverse of U' */
             double *row = work + i * n + first, scale = 1.0 / u[i * n + i];
-            work[i * n + i] = 1.0;
-            kernels->eliminate(row, columns, work + first * n + first, u + first * n + i, i - first, n);
+            reduce(work, u, n, first, i, first, columns);
             for (int j = 0; j < columns; j++) {
                 row[j] *= scale;
                 diagonal[first + j] += row[j] * row[j];

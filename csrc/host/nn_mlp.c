@@ -104,22 +104,34 @@ int nn_mlp_predict_doubles(const nn_mlp *net, const double *x, double *y, size_t
     return finite;
 }
 
-int nn_mlp_predict_floats(const nn_mlp *net, const float *x, float *y, size_t rows, float *work)
+static int run_blocks(const nn_mlp *net, const float *x, float *y, size_t rows, int scaled, float *work)
 {
     int n = net->inputs, m = net->outputs, finite = 1;
     float *in = staged_inputs(net, work), *out = staged_outputs(net, work);
-    while (rows >= FEW_ROWS) {
+    while (rows) {
         int count = rows < (size_t)block_rows(net) ? (int)rows : block_rows(net);
         int near_end = rows < (size_t)count + NN_MAX_LANES; /* where an overrun would leave the arrays */
         if (near_end) {
             memcpy(in, x, sizeof *x * count * n);
             memset(in + count * n, 0, sizeof *in * (block_rows(net) - count) * n);
         }
-        if (!net->kernels->block(net, near_end ? in : x, near_end ? out : y, 1, work)) break;
+        finite &= net->kernels->block(net, near_end ? in : x, near_end ? out : y, scaled, work);
         if (near_end) memcpy(y, out, sizeof *y * count * m);
         x += count * n, y += count * m, rows -= count;
     }
-    for (; rows; rows--, x += n, y += m) finite &= net->kernels->predict(net, x, y, 0, work);
+    return finite;
+}
+
+void nn_mlp_forward_rows(const nn_mlp *net, const float *x, float *y, size_t rows, float *work)
+{
+    run_blocks(net, x, y, rows, 0, work);
+}
+
+int nn_mlp_predict_floats(const nn_mlp *net, const float *x, float *y, size_t rows, float *work)
+{
+    if (rows >= FEW_ROWS) return run_blocks(net, x, y, rows, 1, work);
+    int finite = 1;
+    for (; rows; rows--, x += net->inputs, y += net->outputs) finite &= net->kernels->predict(net, x, y, 0, work);
     return finite;
 }
 
@@ -165,21 +177,15 @@ double nn_mlp_learn(nn_mlp *net, const float *x, const float *y, const int64_t *
     return total;
 }
 
-void nn_mlp_errors(const nn_mlp *net, const float *x, const float *y, size_t rows, double *squares, float *work)
+void nn_mlp_descent(const nn_mlp *net, const float *x, const float *e, size_t rows, double *total, float *work)
 {
-    int n = net->inputs, m = net->outputs;
-    float *in = staged_inputs(net, work), *out = staged_outputs(net, work);
-    memset(squares, 0, sizeof *squares * m);
-    while (rows) {
-        int count = rows < (size_t)block_rows(net) ? (int)rows : block_rows(net);
-        memcpy(in, x, sizeof *x * count * n);
-        net->kernels->block(net, in, out, 0, work);
-        for (int r = 0; r < count; r++)
-            for (int j = 0; j < m; j++) {
-                double error = y[r * m + j] - out[r * m + j];
-                squares[j] += error * error;
-            }
-        x += count * n, y += count * m, rows -= count;
+    float *row = NN_SPARE(net, work);
+    for (; rows; rows--, x += net->inputs) {
+        nn_mlp_forward(net, x, work);
+        for (int j = 0; j < net->outputs; j++) {
+            net->kernels->derive(net, x, j, *e++, NULL, row, work);
+            for (int i = 0, count = net->weight_count; i < count; i++) total[i] += row[i];
+        }
     }
 }
 

@@ -44,7 +44,7 @@ void nn_mlp_plan(nn_mlp *net);
 void nn_mlp_set_weights(nn_mlp *net, const double *flat);
 void nn_mlp_get_weights(const nn_mlp *net, double *flat);
 
-/* In engineering units. These return 0, and some outputs are NaN, if an input is not finite. */
+/* In engineering units. These return 0 if an input is not finite, and doubles then give NaN for its row. */
 int nn_mlp_predict(const nn_mlp *net, const double *x, double *y, float *work);
 int nn_mlp_predict_doubles(const nn_mlp *net, const double *x, double *y, size_t rows, float *work);
 int nn_mlp_predict_floats(const nn_mlp *net, const float *x, float *y, size_t rows, float *work);
@@ -58,6 +58,7 @@ int nn_mlp_jacobians(const nn_mlp *net, const double *x, double *y, double *by_i
 
 /* The rest is in network units. The outputs of a forward pass lie in `work`. */
 const float *nn_mlp_forward(const nn_mlp *net, const float *x, float *work);
+void nn_mlp_forward_rows(const nn_mlp *net, const float *x, float *y, size_t rows, float *work);
 
 /* One step of backpropagation with momentum on each of the rows that `order` names, or on the first `count`
    if it is NULL. Returns the sum of the squared errors before each step, or stops with NaN before a step
@@ -65,12 +66,11 @@ const float *nn_mlp_forward(const nn_mlp *net, const float *x, float *work);
 double nn_mlp_learn(nn_mlp *net, const float *x, const float *y, const int64_t *order, size_t count,
                     float rate, float momentum, float *work);
 
-/* Each output's sum of squared errors. */
-void nn_mlp_errors(const nn_mlp *net, const float *x, const float *y, size_t rows, double *squares,
-                   float *work);
+/* J'e, added to `total`: J holds the outputs' derivatives by the weights, and e a value for each output. */
+void nn_mlp_descent(const nn_mlp *net, const float *x, const float *e, size_t rows, double *total, float *work);
 
-/* Levenberg-Marquardt's normal equations. With J the derivatives by the weights and e the targets less the
-   outputs, both times each output's `emphasis`, this adds [J e]'[J e] to the upper triangle of `normal`,
+/* Levenberg-Marquardt's normal equations. With e the targets less the outputs, and both J
+   and e times each output's `emphasis`, this adds [J e]'[J e] to the upper triangle of `normal`,
    a square of side weight_count + 1. `block` holds nn_mlp_block_count floats. */
 size_t nn_mlp_block_count(const nn_mlp *net);
 void nn_mlp_normal(const nn_mlp *net, const float *x, const float *y, size_t rows, const float *emphasis,

@@ -17,6 +17,11 @@ Singles = NDArray[np.float32]
 LARGEST = 1e12  # of weights, and of training values in network units: their products stay finite
 
 
+def squared(residuals: Singles) -> Array:
+    """Each output's sum of squares."""
+    return np.asarray(np.einsum("ij,ij->j", residuals, residuals, dtype=np.float64))
+
+
 class _Lock:
     """A re-entrant lock that `predict_row`, which takes none, can see is held."""
 
@@ -93,11 +98,20 @@ class FloatCore:
         run = lib.nn_mlp_predict_floats if x.dtype == np.float32 else lib.nn_mlp_predict_doubles
         return bool(run(self.c, pointer(x), pointer(y), x.size // x.shape[-1], self.work))
 
+    def residuals(self, x: Singles, y: Singles) -> Singles:
+        """The targets less the outputs. From here on, values are in network units."""
+        outputs = np.empty_like(y)
+        lib.nn_mlp_forward_rows(self.c, pointer(x), pointer(outputs), len(x), self.work)
+        return np.subtract(y, outputs, out=outputs)
+
     def errors(self, x: Singles, y: Singles) -> Array:
-        """Each output's sum of squared errors. From here on, values are in network units."""
-        squares = np.empty(self.c.outputs)
-        lib.nn_mlp_errors(self.c, pointer(x), pointer(y), len(x), pointer(squares), self.work)
-        return squares
+        return squared(self.residuals(x, y))
+
+    def descent(self, x: Singles, residuals: Singles) -> Array:
+        """J'e, where J holds the outputs' derivatives by the weights."""
+        total = np.zeros(self.shape.weight_count)
+        lib.nn_mlp_descent(self.c, pointer(x), pointer(residuals), len(x), pointer(total), self.work)
+        return total
 
     def learn(
         self, x: Singles, y: Singles, order: NDArray[Any] | None, rate: float, momentum: float

@@ -6,15 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnedge.kernel import lib, pointer
-from nnedge.networks.float_core import FloatCore, Singles
+from nnedge.networks.float_core import FloatCore, Singles, squared
 from nnedge.networks.network import Fit
 from nnedge.networks.shape import Shape
 from nnedge.records import Array
 
-ITERATIONS = 200
+ITERATIONS = 150
 RESOLUTION = 1e-13  # the mean squared error of single precision
-WARM_UPS = 3, 60  # steps before the evidence may speak, in a first and in a second attempt
+WARM_UPS = 3, 40  # steps before the evidence may speak, in a first and in a second attempt
 TABLE_ROWS = 32  # so few rows with no trend, such as XOR's, are a table to learn rather than noise
+BENDS = 2
 REVISION = 3  # steps between revisions of the penalty
 # Hidden units choose their own directions, so they fit more noise than their linearisation counts.
 FREEDOM = 1.5
@@ -22,6 +23,7 @@ MAX_PRIOR_VARIANCE = 10.0  # larger weights only cancel each other, which costs 
 MAX_EMPHASIS = 30.0  # of the cleanest output over the noisiest
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a wild trial step is simply rejected
 def train(
     core: FloatCore, x: Singles, y: Singles, goal: float, iterations: int | None, penalty: Array | None
 ) -> Fit:
@@ -63,30 +65,58 @@ class _Prior:
 
 def _descend(core: FloatCore, x: Singles, y: Singles, goal: float, iterations: int, prior: _Prior) -> Fit:
     weights, squares = core.get_weights(), core.errors(x, y)
-    damping, stalls, done, moving = 1e-3 * len(x), 0, 0, prior.warm_up > 0
+    damping, stalls, done, moving = 1e-4 * len(x), 0, 0, prior.warm_up > 0
     while done < iterations and stalls < 5 and squares.sum() / y.size > max(goal, RESOLUTION):
         curvature, gradient = core.normal_equations(x, y, prior.emphasis)
         gradient -= prior.penalty * weights
         cost = prior.cost(weights, squares)
         for attempt in range(12):
             if (factor := _factor(curvature, prior.penalty + damping)) is not None:
-                step = gradient.copy()
-                lib.nn_cholesky_solve(pointer(factor), len(step), pointer(step))
-                core.set_weights(trial := weights + step)
-                trial_squares = core.errors(x, y)
+                step = _solve(factor, gradient)
+                trial, trial_squares = _bend(core, x, y, prior, factor, damping, weights, step)
                 if (saving := cost - prior.cost(trial, trial_squares)) > 0:
                     break
             damping *= 3 + attempt
         else:
             break
         weights, squares, done = trial, trial_squares, done + 1
+        core.set_weights(weights)
         kept_promise = saving / float(step @ (gradient + damping * step))
-        damping = max(damping * max(0.1, 1 - (2 * kept_promise - 1) ** 3), 1e-12 * len(x))
-        if done >= prior.warm_up and done % REVISION == 0:
+        damping = max(damping * max(0.2, 1 - (2 * kept_promise - 1) ** 3), 1e-12 * len(x))
+        if done >= prior.warm_up and done % REVISION == 0 and squares.sum() / y.size > goal:
             moving = prior.revise(curvature, weights, squares)
         stalls = stalls + 1 if saving < 0.1 * cost / y.size and not moving else 0  # far within the noise
     core.set_weights(weights)
     return Fit("levenberg-marquardt", done, float(squares.sum() / y.size), prior.penalty)
+
+
+def _bend(
+    core: FloatCore,
+    x: Singles,
+    y: Singles,
+    prior: _Prior,
+    factor: Array,
+    damping: float,
+    start: Array,
+    step: Array,
+) -> tuple[Array, Array]:
+    """The weights after a step, and their squared errors.
+
+    A straight step leaves a curved valley. Solving the same system again, for the errors that the step really
+    left, bends it back for a fraction of its cost.
+    """
+    core.set_weights(weights := start + step)
+    squares = squared(residuals := core.residuals(x, y))
+    for _ in range(BENDS):
+        core.set_weights(start)
+        descent = core.descent(x, residuals * (prior.emphasis**2).astype(np.float32))
+        bent = weights + _solve(factor, descent - prior.penalty * weights - damping * (weights - start))
+        core.set_weights(bent)
+        bent_squares = squared(residuals := core.residuals(x, y))
+        if not prior.cost(bent, bent_squares) < prior.cost(weights, squares):
+            break
+        weights, squares = bent, bent_squares
+    return weights, squares
 
 
 def _factor(curvature: Array, diagonal: Array) -> Array | None:
@@ -94,6 +124,12 @@ def _factor(curvature: Array, diagonal: Array) -> Array | None:
     factor = curvature.copy()
     factor.flat[:: len(diagonal) + 1] += diagonal
     return factor if lib.nn_cholesky(pointer(factor), len(diagonal)) else None
+
+
+def _solve(factor: Array, vector: Array) -> Array:
+    solution = vector.copy()
+    lib.nn_cholesky_solve(pointer(factor), len(solution), pointer(solution))
+    return solution
 
 
 class _Evidence(_Prior):
@@ -111,11 +147,15 @@ class _Evidence(_Prior):
         if (factor := _factor(curvature, diagonal)) is None:
             return False
         variances = np.empty(len(weights))
-        lib.nn_cholesky_variances(pointer(factor), len(weights), pointer(variances), pointer(np.empty_like(factor)))
+        lib.nn_cholesky_variances(
+            pointer(factor), len(weights), pointer(variances), pointer(np.empty_like(factor))
+        )
         determined = FREEDOM * np.bincount(self.groups, np.clip(1 - diagonal * variances, 0, 1))
         before, self.spent = self.spent, float(determined.sum())
         noise = self.emphasis**2 @ squares / max(self.values - self.spent, 0.02 * self.values)
-        precision = np.maximum(determined / (np.bincount(self.groups, weights**2) + 1e-12), 1 / MAX_PRIOR_VARIANCE)
+        precision = np.maximum(
+            determined / (np.bincount(self.groups, weights**2) + 1e-12), 1 / MAX_PRIOR_VARIANCE
+        )
         precision[0] = 0
         most = np.minimum(4 * self.penalty + 0.1 * noise, self.values)  # a unit once crushed does not return
         self.penalty = np.clip(noise * precision[self.groups], 1e-12, most)

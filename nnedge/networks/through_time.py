@@ -47,9 +47,13 @@ class ElmanCore(FloatCore):
         lib.nn_elman_backward(self._elman.c, pointer(trace), pointer(errors), len(trace), *arrays)
         return gradient
 
-    def errors(self, x: Singles, y: Singles) -> Array:
+    def residuals(self, x: Singles, y: Singles) -> Singles:
         self.context[:] = 0
-        return np.asarray(np.square(self.run(x) - y, dtype=np.float64).sum(axis=0))
+        return y - self.run(x)
+
+    def descent(self, x: Singles, residuals: Singles) -> Array:
+        self.context[:] = 0
+        return self.gradient(self.traced(x)[1], residuals).astype(np.float64)
 
     def normal_equations(self, x: Singles, y: Singles, emphasis: Array) -> tuple[Array, Array]:
         self.context[:] = 0

@@ -103,6 +103,8 @@ def test_the_normal_equations_are_those_of_the_jacobian(width, design, rows):
     curvature, gradient = net._core.normal_equations(x, target, emphasis)
     np.testing.assert_allclose(np.triu(curvature), np.triu(j.T @ j), atol=1e-5 * (j.T @ j).max())
     np.testing.assert_allclose(gradient, j.T @ ((target - y) * emphasis).ravel(), atol=1e-4 * rows)
+    descent = net._core.descent(x, ((target - y) * emphasis**2).astype(np.float32))
+    np.testing.assert_allclose(descent, gradient, atol=1e-4 * rows)
     assert net._core.errors(x, target) == pytest.approx(((target - y) ** 2).sum(axis=0), rel=1e-4)
 
 

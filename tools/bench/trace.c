@@ -14,7 +14,7 @@ static fann_type x[SPACE];
 
 int main(int count, char **arguments)
 {
-    unsigned sizes[MAX_SIZES];
+    unsigned sizes[MAX_SIZES] = {0};
     int depth = count - 3;
     for (int l = 0; l <= depth; l++) sizes[l] = atoi(arguments[l + 2]);
 #ifdef FIXED

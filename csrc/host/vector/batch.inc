@@ -115,34 +115,36 @@ static void gram(const float *j, int rows, int stride, double *sum, int n)
 }
 
 /* Reads whole vectors of each row, and so a little of the next one, but writes only `columns` values. */
-INLINE int eliminate_columns(const int vectors, double *row, int columns, const double *rows,
-                             const double *factors, int count, int n)
+INLINE void eliminate_tile(double *row, int columns, const double *rows, const double *factors,
+                           int count, int n)
 {
-    vd total[4], value;
-    double lanes[4 * DOUBLES];
-    memset(total, 0, sizeof total);
+    const vd zero = {0};
+    vd total[NN_PANEL * NN_BLOCK_VECTORS], value;
+    UNROLL for (int k = 0; k < NN_PANEL * NN_BLOCK_VECTORS; k++) total[k] = zero;
     for (; count > 0; count--, rows += n, factors += n)
-        UNROLL for (int v = 0; v < vectors; v++) {
+        UNROLL for (int v = 0; v < NN_BLOCK_VECTORS; v++) {
             memcpy(&value, rows + v * DOUBLES, sizeof value);
-            total[v] += *factors * value;
+            UNROLL for (int r = 0; r < NN_PANEL; r++) total[r * NN_BLOCK_VECTORS + v] += factors[r] * value;
         }
-    UNROLL for (int v = 0; v < vectors; v++) {
-        value = total[v];
-        memcpy(lanes + v * DOUBLES, &value, sizeof value);
+    double tile[NN_PANEL][NN_BLOCK_VECTORS * DOUBLES];
+    UNROLL for (int k = 0; k < NN_PANEL * NN_BLOCK_VECTORS; k++) {
+        value = total[k];
+        memcpy(tile[k / NN_BLOCK_VECTORS] + k % NN_BLOCK_VECTORS * DOUBLES, &value, sizeof value);
     }
-    for (int c = 0; c < columns; c++) row[c] -= lanes[c];
-    return columns;
+    for (int r = 0; r < NN_PANEL; r++)
+        for (int c = 0; c < columns; c++) row[r * n + c] -= tile[r][c];
 }
 
-static void eliminate(double *row, int columns, const double *rows, const double *factors, int count, int n)
+static void eliminate(double *row, int height, int columns, const double *rows, const double *factors, int count,
+                      int n)
 {
-    if (n < 4 * DOUBLES) { /* the vectors could overrun the matrix */
-        for (int k = 0; k < count; k++)
-            for (int c = 0; c < columns; c++) row[c] -= factors[k * n] * rows[k * n + c];
-        return;
-    }
-    for (int c = 0, left; (left = columns - c) > 0;) {
-        if (left >= 4 * DOUBLES) c += eliminate_columns(4, row + c, 4 * DOUBLES, rows + c, factors, count, n);
-        else c += eliminate_columns(4, row + c, left, rows + c, factors, count, n);
-    }
+    const int wide = NN_BLOCK_VECTORS * DOUBLES;
+    int c = 0;
+    for (; height == NN_PANEL && n >= wide && c < columns; c += wide) /* a smaller matrix could be overrun */
+        eliminate_tile(row + c, columns - c < wide ? columns - c : wide, rows + c, factors, count, n);
+    for (int r = 0; c == 0 && r < height; r++)
+        for (int k = 0; k < count; k++) {
+            double factor = factors[k * n + r];
+            for (int j = 0; j < columns; j++) row[r * n + j] -= factor * rows[k * n + j];
+        }
 }

@@ -13,6 +13,7 @@
 
 enum {
     NN_MAX_LANES = 16,
+    NN_PANEL = 4,
     NN_BANDS = 3,
     NN_BLOCK_VECTORS = 3, /* a block of a batch is this many vectors of rows */
     NN_NORMAL_ROWS = 96   /* rows of J multiplied in single precision before their sum is widened */
@@ -41,8 +42,10 @@ struct nn_kernels {
     int (*block)(const nn_mlp *net, const float *x, float *y, int scaled, float *work);
     /* Add J'J to the upper triangle of an n by n matrix. J's rows are padded to whole blocks of vectors. */
     void (*gram)(const float *j, int rows, int stride, double *sum, int n);
-    /* row -= the sum of factors[k * n] * rows[k * n], over k < count. Both lie in n by n matrices. */
-    void (*eliminate)(double *row, int columns, const double *rows, const double *factors, int count, int n);
+    /* row[r * n + c] -= the sum of factors[k * n + r] * rows[k * n + c] over k < count, for r < height and
+       c < columns. All lie in n by n matrices. A height of NN_PANEL is the quickest. */
+    void (*eliminate)(double *row, int height, int columns, const double *rows, const double *factors, int count,
+                      int n);
     const int16_t *(*forward_fixed)(const nn_packed *packed, const int16_t *x, int16_t *signals);
 };
 
