@@ -67,7 +67,7 @@ class Bench(ExitStack):
         self.refuse: Callable[[int, range], int] = lambda function, cells: (
             0
         )  # the exception code to answer with
-        self.moves_seen = 0
+        self.moves: list[float] = []  # every one sent
         self._breaches: list[str] = []
         self._known: dict[str, list[float]] = {}  # per actuator: its last request, and positions last read
         self._just_read: set[str] = set()
@@ -123,8 +123,8 @@ class Bench(ExitStack):
 
     def await_control(self) -> float:
         """The seconds until a step is again made with nnedge's move."""
-        start, moves = time.monotonic(), self.moves_seen
-        self.until("control resumes", lambda: self.step(0.2).ours and self.moves_seen > moves, stepping=False)
+        start, moves = time.monotonic(), len(self.moves)
+        self.until("control resumes", lambda: self.step(0.2).ours and len(self.moves) > moves, stepping=False)
         return time.monotonic() - start
 
     def require_control(self) -> None:
@@ -200,5 +200,5 @@ class Bench(ExitStack):
                 if move != tag.safe and min(abs(move - old) for old in known) > PLANTS[self.name][0] + 1e-4:
                     self._breaches.append(f"{name} = {move:g} is more than max_step from all of {known}")
                 known[0] = move
-                self.moves_seen += 1
+                self.moves.append(move)
         return None

@@ -1,21 +1,32 @@
 """The `nnedge` command, with a learner that raises after SIGUSR1 and diverges after SIGUSR2."""
 
 import signal
+from dataclasses import replace
 from typing import Any
 
 from nnedge.cli import main
 from nnedge.control.dynamic.engine import DynamicEngine
 from nnedge.control.static.engine import StaticEngine
+from nnedge.models.dynamic import online
 
 orders: list[int] = []
 
 
 def _ruin_static(engine: Any) -> None:
     engine._switch.learner._settled *= 1e30
+    print("sabotaged", flush=True)
 
 
 def _ruin_dynamic(engine: Any) -> None:
-    pass
+    refit = online.refit
+
+    def diverging(model: Any, recording: Any) -> Any:
+        parts = refit(model, recording).parts
+        print("sabotaged", flush=True)
+        return replace(model, parts=tuple(part.with_weights(part.weights * 1e30) for part in parts))
+
+    online.refit = diverging
+    engine._trained.learner._good_miss *= 0  # so that it does not rest
 
 
 def _sabotage(engine_type: Any, ruin: Any) -> None:
@@ -26,7 +37,6 @@ def _sabotage(engine_type: Any, ruin: Any) -> None:
             if orders.pop() == signal.SIGUSR1:
                 raise ArithmeticError("a planted fault")
             ruin(engine)
-            print("sabotaged", flush=True)
         return learn(engine)
 
     engine_type.learn = sabotaged

@@ -37,13 +37,21 @@ def plc_restarts(bench: Bench) -> None:
     bench.network.unplug()
     bench.plc.restart()
     bench.network.plug_in()
-    time.sleep(1)
+    _require_stillness(bench)
 
 
 def plc_restarts_unnoticed(bench: Bench) -> None:
     """Behind a gateway, the connection outlives the restart."""
     bench.plc.restart()
+    _require_stillness(bench)
+
+
+def _require_stillness(bench: Bench) -> None:
+    before = len(bench.moves)
     time.sleep(1)
+    # One move may have been under way, one may be held, and one is the safe value.
+    if len(moves := set(bench.moves[before:])) > 3:
+        raise Breach(f"it acted on zeroed registers, with moves from {min(moves):g} to {max(moves):g}")
 
 
 def _refusing(bench: Bench, refuse: Callable[[int, range], int]) -> None:
@@ -154,7 +162,7 @@ _ON_TCP = {
     clock_jumps: ("clock-jumped",),
     disk_full: ("store",),
     disk_read_only: ("store",),
-    learner_diverges: ("learner-diverged",),
+    learner_diverges: ("learner-diverged", "switch-refused"),
     process_stopped: ("missed-deadline",),
 }
 _ON_SERIAL = {
@@ -184,6 +192,9 @@ def run_trial(name: str, scratch: Path) -> float | None:
     with Bench(trial.plant, trial.via, scratch) as bench:
         try:
             bench.start()
+            bench.until(
+                "the page is up", lambda: "page" in bench.output
+            )  # which costs scans on a busy machine
             bench.require_control()
             trial.fault(bench)
             if not trial.fatal:
