@@ -8,7 +8,7 @@ from nnedge.models.dynamic import ProcessModel
 from nnedge.records import Array, Recording
 
 # The header says what each of these does. None has a unit.
-DRIFT, STEADY_DRIFT = 0.002, 0.1
+DRIFT, STEADY_DRIFT = 0.002, 0.3
 MOTION, SURPRISE, TIMING, DISTRUST = 0.0025, 0.4, 0.003, 0.5
 FADE = 0.001  # per settling time
 # How readily each thing is blamed for an error, beside a load.

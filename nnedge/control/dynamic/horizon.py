@@ -12,7 +12,7 @@ KNOTS = 8
 ITERATIONS = 3
 # Errors are in spans and moves in strokes. An error of one span for one period costs 1.
 TRAVEL_PRICE, JOLT_PRICE = 0.03, 0.012
-SMOOTH_JOLT_PRICE = 0.08
+SMOOTH_JOLT_PRICE = 0.03
 ERROR_ROUNDING, TRAVEL_ROUNDING = 0.003, 0.03
 
 
@@ -50,7 +50,7 @@ class Horizon:
             forecast=self.forecast,
         )
         if smooth:
-            caution *= pace.gain_spread**0.75 * np.maximum(0.3 * pace.stroke / plant.max_steps, 1) ** 2
+            caution *= pace.gain_spread * np.maximum(0.3 * pace.stroke / plant.max_steps, 1) ** 2
             self._struct.set(
                 iterations=1,
                 max_step=np.full(len(low), np.inf),

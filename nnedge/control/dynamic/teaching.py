@@ -13,8 +13,8 @@ from nnedge.networks.mlp import MLP
 from nnedge.networks.network import Scaling
 from nnedge.records import Array, Situation
 
-ROWS = 8000
-UNITS = 12
+ROWS = 6000
+UNITS = 10
 WIDEST = 16  # spans either side of the history that a reading's word covers, if its range is wider still
 SHAKE = 0.02  # of a stroke: moves that the teacher did not choose show how it recovers from them
 WEAR = 0.3  # of a stroke: the largest offset on a move

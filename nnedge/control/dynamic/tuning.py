@@ -1,4 +1,6 @@
-"""PI gains from a model: the most integral action that leaves a margin at every operating point."""
+"""PID gains from a model: much integral action, with a margin left at every operating point."""
+
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,48 +8,44 @@ from numpy.typing import NDArray
 from nnedge.config import Plant
 from nnedge.config.control import Gains
 from nnedge.control.dynamic.pace import Pace
+from nnedge.control.dynamic.pid import DERIVATIVE_FILTER
 from nnedge.records import Array
 
 Spectrum = NDArray[np.complex128]
 
-MARGIN = 1.6  # the most that one loop may amplify a disturbance of any frequency
-JOINT_MARGIN = 2.5  # the same for all loops together
-NOISE_TRAVEL = 0.01  # of a stroke: the most that sensor noise may shake an actuator
+MARGIN = 1.8  # the most that one loop may amplify a disturbance of any frequency
+JOINT_MARGIN = 3.0  # the same for all loops together
+RESONANCE = 1.3  # the most that it may amplify a setpoint's, which limits overshoot
+NOISE_TRAVEL = 0.03  # of a stroke: the most that sensor noise may shake an actuator
 
 
 def tune(plant: Plant, pace: Pace) -> dict[str, Gains]:
     """A loop for each pair of tags that `_pairs` finds, keyed by the manipulated tag."""
     frequencies = np.geomspace(0.02 / pace.settling.max(), np.pi, 200)
-    integral = 1 / (1 - np.exp(-1j * frequencies))
+    change = 1 - np.exp(-1j * frequencies)
     # Differencing twice leaves a response that dies away even if the process integrates.
     kicks = np.diff(pace.local_rises, 2, axis=1, prepend=np.zeros_like(pace.local_rises[:, :2]))
-    waves = np.exp(-1j * np.outer(frequencies, np.arange(kicks.shape[1])))
-    process = np.einsum("ft,ptom->pfom", waves, kicks, optimize=True) * integral[:, None, None] / pace.stroke
+    waves = (np.exp(-1j * frequency * np.arange(kicks.shape[1])) for frequency in frequencies)
+    process = np.stack([np.tensordot(wave, kicks, (0, 1)) for wave in waves], axis=1)
+    process /= change[:, None, None] * pace.stroke  # (operating points, frequencies, outputs, moves)
 
     pairs = _pairs(pace.rises[-1] / pace.span[:, None])
-    loops = np.array(
-        [
-            _one_loop(
-                process[..., output, move],
-                integral,
-                np.sign(pace.rises[-1, output, move]) * NOISE_TRAVEL * pace.stroke[move] / pace.noise[output],
-                pace.settling[output],
-            )
-            for output, move in pairs
-        ]
-    )
+    most = NOISE_TRAVEL * np.sign(pace.rises[-1]) * pace.stroke / pace.noise[:, None]
+    loops = [_one_loop(process[..., y, u], change, most[y, u], pace.settling[y]) for y, u in pairs]
+    gains, resets, rates = np.transpose(loops)
     outputs, moves = np.transpose(pairs)
-    together = process[:, :, outputs][..., moves] * (1 + integral[:, None] / loops[:, 1])[:, None]
+    together = process[:, :, outputs][..., moves] * _shape(change[:, None], resets, rates)[:, None]
+    together *= pace.span[outputs] / pace.span[outputs, None]
     for _ in range(12):
-        difference = np.eye(len(pairs)) + together * loops[:, 0]
+        difference = np.eye(len(pairs)) + together * gains
         distance = np.linalg.svd(difference, compute_uv=False).min()
-        if distance > 1 / JOINT_MARGIN and _stable(np.linalg.det(difference), len(pairs)).all():
+        if distance > 1 / JOINT_MARGIN and _stable(np.linalg.det(difference), len(pairs)):
             break
-        loops[:, 0] *= 0.8
-    names, targets = list(plant.manipulated), list(plant.controlled)
+        gains *= 0.8
+    names, targets, period = list(plant.manipulated), list(plant.controlled), plant.process.period
     return {
-        names[move]: Gains(controls=targets[output], gain=gain, integral_time=reset * plant.process.period)
-        for (output, move), (gain, reset) in zip(pairs, loops.tolist(), strict=True)
+        names[u]: Gains(controls=targets[y], gain=gain, integral_time=reset, derivative_time=rate)
+        for (y, u), gain, reset, rate in zip(pairs, gains, resets * period, rates * period, strict=True)
     }
 
 
@@ -64,18 +62,29 @@ def _pairs(gains: Array) -> list[tuple[int, int]]:
     return pairs
 
 
-def _one_loop(process: Spectrum, integral: Spectrum, most: float, settling: float) -> tuple[float, float]:
-    """The gain, no larger than `most`, and the integral time in periods."""
-    gains = most * np.geomspace(1e-5, 1, 80)
-    found = [(gains[0], 10 * settling)]
-    for reset in np.geomspace(0.5, 10 * settling, 16):
-        difference = 1 + gains[:, None, None] * process * (1 + integral / reset)
-        roomy = np.flatnonzero(np.abs(difference).min(axis=(1, 2)) > 1 / MARGIN)
-        found += [(gain, reset) for gain in gains[roomy[_stable(difference[roomy], 1).all(axis=1)]][-1:]]
-    return max(found, key=lambda loop: abs(loop[0]) / loop[1])
+def _shape(change: Spectrum, reset: Array | float, rate: Array | float) -> Spectrum:
+    """The frequency response of `Pid` with a gain of 1. Times are in periods."""
+    return 1 + 1 / (reset * change) + rate * change / (1 + rate / DERIVATIVE_FILTER * change)
 
 
-def _stable(difference: Spectrum, loops: int) -> NDArray[np.bool_]:
-    """Nyquist's test. Traced down from the highest frequency, each loop's integrators lag by up to half a turn."""
-    lag = np.angle(difference[..., -1]) + np.angle(difference[..., :-1] / difference[..., 1:]).sum(axis=-1)
-    return np.asarray((lag < np.pi / 2) & (lag > -np.pi * loops))
+def _one_loop(
+    process: Spectrum, change: Spectrum, most: float, settling: float
+) -> tuple[float, float, float]:
+    """The gain, integral time and derivative time. At no frequency does the loop's gain pass `most`."""
+    best = 1e-5 * most, 10 * settling, 0.0
+    for share, reset in product((0, 0.1, 0.25), np.geomspace(0.5, 10 * settling, 16)):
+        shape = _shape(change, reset, share * reset)
+        gain = most / abs(shape[-1])
+        while abs(gain) / reset > abs(best[0]) / best[1]:
+            loop = gain * shape * process
+            distance = np.abs(1 + loop)
+            if (distance > np.maximum(1 / MARGIN, np.abs(loop) / RESONANCE)).all() and _stable(1 + loop, 1):
+                best = gain, reset, share * reset
+            gain *= 0.85
+    return best
+
+
+def _stable(difference: Spectrum, loops: int) -> bool:
+    """Nyquist's test. From the highest frequency down, each loop may come to lag by up to half a turn."""
+    lag = np.angle(difference[..., :-1] / difference[..., 1:]).sum(axis=-1)
+    return bool(((difference[..., -1].real > 0) & (lag < np.pi / 2) & (lag > -np.pi * loops)).all())
