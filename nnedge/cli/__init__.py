@@ -1,5 +1,6 @@
 """The `nnedge` command."""
 
+import io
 import os
 import pkgutil
 import sys
@@ -14,6 +15,9 @@ from nnedge.errors import Failure, InputError
 def main() -> None:
     # Before NumPy loads. Its threads would spin on the cores that the scan needs, and gain nothing here.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # a console without "°" must not stop control
     app = typer.Typer(
         help="A self-learning process controller. New here? Try `nnedge demo`.",
         add_completion=False,

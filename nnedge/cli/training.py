@@ -26,6 +26,7 @@ class Trained(NamedTuple):
 
 
 def fit_and_store(plant: Plant, recording: Recording, folder: Path, source: str) -> Trained:
+    """The model becomes the active one only if there is none yet."""
     engine = build_engine(plant)
     with progress_bar("Training") as progress:
         training = engine.fit(recording, progress)
@@ -40,9 +41,15 @@ def train(plant: Plant, files: Sequence[Path], folder: Path, as_json: bool) -> N
     model, engine, training = fit_and_store(plant, history.recording, folder, source)
     report = folder / f"report-{model}.html"
     verdict = write_report(report, plant, history, training, engine.state())
+    with Store(folder) as store:
+        models = Models(store, plant)
+        if verdict.trusted:
+            models.activate(model)
+        active = models.active
     if as_json:
         result = {
             "model": model,
+            "active": active == model,
             "description": training.model,
             "rows": len(history.recording),
             "held_out_rows": len(training.held_out),
@@ -58,7 +65,8 @@ def train(plant: Plant, files: Sequence[Path], folder: Path, as_json: bool) -> N
     print_fit(plant, training)
     _print_paths(plant, training)
     console.print(verdict.headline, *(f"- {reason}" for reason in verdict.reasons), "", sep="\n")
-    console.print(f"Model {model} is stored in {folder}, and is now the active one. Its report: {report}")
+    standing = "is now the active one" if active == model else f"model {active} stays the active one"
+    console.print(f"Model {model} is stored in {folder}, and {standing}. Its report: {report}")
 
 
 def print_fit(plant: Plant, training: Training) -> None:

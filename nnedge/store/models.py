@@ -48,7 +48,7 @@ class Models:
         return [_stored(*row) for row in self._store.query("SELECT id, time, summary FROM models")]
 
     def add(self, engine: Engine, training: Training, source: str) -> int:
-        """Keep a newly trained model, as the active one."""
+        """Keep a newly trained model, as the active one if it is the first."""
         summary = {
             "source": source,
             "description": training.model,
@@ -58,7 +58,8 @@ class Models:
         row = time.time(), json.dumps(_shape(self._plant)), json.dumps(summary), archive.pack(engine.state())
         with self._store.transaction():
             [(model,)] = self._store.query("INSERT INTO models VALUES (NULL, ?, ?, ?, ?) RETURNING id", *row)
-            self.activate(model)
+            if self.active is None:
+                self.activate(model)
         return int(model)
 
     def activate(self, model: int, as_trained: bool = False) -> None:

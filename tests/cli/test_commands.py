@@ -27,7 +27,11 @@ def test_train_reports_in_the_tags_units_and_models_are_kept(site):
         r"Ts: RMS error on \d+ held-out rows 0\.1\d* °C", site.nnedge("train", "history.csv").stdout
     )
     trained = json.loads(site.nnedge("train", "history.csv", "--json").stdout)
-    assert trained["model"] == 2 and trained["paths"][-1]["gain"] == pytest.approx(-4.1, abs=0.01)
+    assert (
+        trained["model"] == 2
+        and trained["active"]
+        and trained["paths"][-1]["gain"] == pytest.approx(-4.1, abs=0.01)
+    )
     listed = json.loads(site.nnedge("models", "--use", "1", "--json").stdout)
     assert listed["active"] == 1 and len(listed["models"]) == 2
 

@@ -36,6 +36,13 @@ def test_an_unreachable_setpoint_is_no_trip():
     assert bench.writes[-1] == 90 and bench.mode == "auto"
 
 
+def test_a_process_that_levels_off_before_its_actuator_does_is_no_trip():
+    bench = Bench(y={"setpoint": 390}, u={"max_step": 1})
+    bench.process = lambda u, d: 2 * min(u, 68) + d
+    bench.run(200)
+    assert bench.writes[-1] == 90 and bench.mode == "auto"
+
+
 def test_a_spike_is_held_and_a_lasting_jump_believed():
     bench = Bench(kind="dynamic")
     bench.run(5)

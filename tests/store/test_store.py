@@ -38,8 +38,8 @@ def test_training_again_keeps_the_earlier_model_and_the_samples(store):
     train(store)
     append(log, [1, 2, 3, 7, 8])
     train(store)
-    assert [model.id for model in models.all()] == [1, 2] and models.load().model.id == 2
-    assert models.load(1).engine.ready and log.recording().starts == (0, 3)
+    assert [model.id for model in models.all()] == [1, 2] and models.load().model.id == 1
+    assert models.load(2).engine.ready and log.recording().starts == (0, 3)
     with pytest.raises(InputError, match="no model 3"):
         models.load(3)
 

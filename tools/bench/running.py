@@ -57,7 +57,9 @@ def keep_learner_busy(loop: Loop) -> None:
         number = next(rounds)
         row = number % len(history)
         result = history.controlled[row] + 5 * np.sin(number / 50)
-        pupil.observe(Sample(number, result, history.manipulated[row], history.disturbances[row], line.setpoints))
+        pupil.observe(
+            Sample(number, result, history.manipulated[row], history.disturbances[row], line.setpoints)
+        )
         pupil.learn()
         loop.learner.wake.set()
         return []
@@ -103,8 +105,12 @@ def measure(loop: Loop, heard: list[float], other: ProcessPoolExecutor) -> None:
     with tabs(loop.folder, 1) as [page]:
         began = time.monotonic()
         page.select_option("#window", "2419200")
-        page.wait_for_function(f"() => document.querySelector('.chart').data.some(t => t.y.includes({SPIKE}))")
-        print(f"trend of {STEPS:,} steps drawn, spike and all: {duration(time.monotonic() - began)} (under 1 s)")
+        page.wait_for_function(
+            f"() => document.querySelector('.chart').data.some(t => t.y.includes({SPIKE}))"
+        )
+        print(
+            f"trend of {STEPS:,} steps drawn, spike and all: {duration(time.monotonic() - began)} (under 1 s)"
+        )
     loop.stop()
 
 

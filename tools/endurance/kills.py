@@ -72,7 +72,9 @@ def campaign(kills: int, scratch: Path) -> None:
             arguments = plant_file, folder, history if training else None, 1 if long else 100
             child = context.Process(target=victim, args=arguments)
             child.start()
-            time.sleep(chance.uniform(7, 12) if long else chance.uniform(0, 3 * training_time if training else 0.5))
+            time.sleep(
+                chance.uniform(7, 12) if long else chance.uniform(0, 3 * training_time if training else 0.5)
+            )
             assert child.is_alive(), "it ended by itself"
             killed = time.time()
             child.kill()
@@ -82,8 +84,12 @@ def campaign(kills: int, scratch: Path) -> None:
                 losses.append(killed - newest)
         done.set()
     with Store(folder) as store:
-        kept = f"{len(Models(store, plant).all())} models and {len(Journal(store, plant).samples()):,} samples"
-    print(f"{kills:,} kills: the state always opened, with {kept}; at most {max(losses):.1f} s of samples lost")
+        kept = (
+            f"{len(Models(store, plant).all())} models and {len(Journal(store, plant).samples()):,} samples"
+        )
+    print(
+        f"{kills:,} kills: the state always opened, with {kept}; at most {max(losses):.1f} s of samples lost"
+    )
     assert max(losses) <= writer.SAVE_INTERVAL + SLACK
 
 

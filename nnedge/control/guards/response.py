@@ -34,6 +34,7 @@ class Response:
         self._band = np.where(self._effect > 0, np.maximum(3 * tolerances, OFF * self._effect), np.inf)
         self._start: Sample | None = None
         self._failing = np.zeros(len(self._names))
+        self._responded = False
 
     @property
     def doubtful(self) -> bool:
@@ -47,19 +48,22 @@ class Response:
         off = abs(sample.controlled - sample.setpoints) > self._band
         if self._start is None or not off.any():
             self._start = sample if off.any() else None
-            self._failing[:] = 0
+            self._failing[:], self._responded = 0, False
             return None
         start = self._start
         push = self._by_move @ (sample.manipulated - start.manipulated)
         load = self._by_load @ (sample.disturbances - start.disturbances)
         seen = sample.controlled - start.controlled
-        pushed = off & (abs(push) > PUSHED * self._effect)
-        dead = abs(seen) < DEAD * np.minimum(abs(push), abs(push + load))
+        # Where effects cancel, small errors in the gains could change the sign of what is left.
+        gross = np.maximum(abs(self._by_move) @ abs(sample.manipulated - start.manipulated), abs(load))
+        pushed = off & (abs(push) > np.maximum(PUSHED * self._effect, gross / 2))
+        # Once it has responded, a flat stretch is only the end of the process's own range.
+        dead = (abs(seen) < DEAD * np.minimum(abs(push), abs(push + load))) & (not self._responded)
         # With several loops, one may be sacrificed to another: only a push toward the setpoint is judged.
         wrong = ((seen - load) * push < 0) & ((sample.setpoints - start.controlled - load) * push > 0)
         failing = pushed & (dead | wrong)
         if pushed.any() and not failing.any():
-            self._start = sample  # it does respond
+            self._start, self._responded = sample, True
         # A load that keeps growing looks the same on a dynamic process, until the actuator runs out.
         margin = OFF * (self._ranges[1] - self._ranges[0])
         exhausted = self._static or bool((abs(self._ranges - sample.manipulated) <= margin).any())
