@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,11 +26,11 @@ class Data:
     whiten: bool = False  # allow for unmeasured loads: fit only what the past errors do not predict
     own_loads: bool = False  # let each stretch have a constant load
 
-    trust: Array | None = None
+    trust: Array | None = None  # how much each row counts, if not all alike
 
-    @property
-    def weight(self):
-        return self.used * (1 if self.trust is None else self.trust)
+    @cached_property
+    def weight(self) -> Array:
+        return self.used * (np.ones(len(self.used)) if self.trust is None else self.trust)
 
     def runs(self) -> Iterator[tuple[Array, int, slice]]:
         """Per stretch: its inputs, the one of them where a run starts, and the rows that the run covers."""
@@ -103,5 +104,7 @@ def evaluate(response: Response, data: Data, starts: Array | None = None) -> Fit
     means = data.means(error)
     seen = means * data.weight[:, None]
     gram = seen.T @ seen
-    shares = np.linalg.solve(gram + (1e-10 * gram[0, 0] + FLOOR) * np.eye(len(gram)), seen.T @ (error * data.weight))
+    shares = np.linalg.solve(
+        gram + (1e-10 * gram[0, 0] + FLOOR) * np.eye(len(gram)), seen.T @ (error * data.weight)
+    )
     return Fit(response, starts, error, error - means @ shares, shares)

@@ -38,7 +38,9 @@ def under_feedback(plant: Plant, recording: Recording) -> bool:
         # At the end of its travel an actuator stops obeying the controller's formula.
         limited = np.convolve((move == move.min()) | (move == move.max()), np.ones(SETTLE))[: len(move)] > 0
         usable = rows & ~limited
-        if not (setpoints_change(recording) or _stepped_in(move[usable], np.hstack([known, readings])[usable])):
+        if not (
+            setpoints_change(recording) or _stepped_in(move[usable], np.hstack([known, readings])[usable])
+        ):
             raise InputError(
                 f"in the history {name} only answers {' and '.join(plant.controlled)}, as under a controller "
                 "at one setpoint, so the history shows that controller and not the process: record some "
@@ -60,9 +62,13 @@ def _past(columns: Array, recording: Recording, present: bool, brief: bool = Fal
     """What a linear controller could know of these signals."""
     known = [columns] if present else [columns[:, :0]]
     for column in columns.T:
-        start = np.concatenate([np.full(rows.stop - rows.start, column[rows.start]) for rows in recording.stretches])
+        start = np.concatenate(
+            [np.full(rows.stop - rows.start, column[rows.start]) for rows in recording.stretches]
+        )
         means = running_means(column - start, recording.stretches) + start[:, None]
-        known += [means[:, :3:2]] if brief else [means, np.roll(column, 2)[:, None], np.roll(column, 3)[:, None]]
+        known += (
+            [means[:, :3:2]] if brief else [means, np.roll(column, 2)[:, None], np.roll(column, 3)[:, None]]
+        )
     return np.hstack(known)
 
 
@@ -82,7 +88,9 @@ def _answers(move: Array, known: Array, news: Array) -> bool:
         trials.append(_without_jumps(move, both))
     for kept in trials:
         before, after = (unexplained(move[kept], x[kept]).var() + 1e-12 * move.var() for x in (known, both))
-        if before / after - 1 > max(0.01, 30 / max(len(kept) - both.shape[1], 1) * (news.shape[1] / 3) ** 0.5):
+        if before / after - 1 > max(
+            0.01, 30 / max(len(kept) - both.shape[1], 1) * (news.shape[1] / 3) ** 0.5
+        ):
             return True
     return False
 

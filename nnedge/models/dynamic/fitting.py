@@ -6,23 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnedge.kernel import lib, pointer
-from nnedge.models.dynamic.data import FLOOR, MEMORIES, Data, Fit, Mask, evaluate, usual_starts
+from nnedge.models.dynamic.data import FLOOR, MEMORIES, Data, Fit, evaluate, usual_starts
+from nnedge.models.dynamic.priors import Prior
 from nnedge.models.dynamic.response import LAGS, LOAD, SLOPE
 from nnedge.records import Array
 
 # A lag's rate stays below 1, where its lead would do nothing and could never grow.
 LIMITS = {"rate": np.log([1e-6, 0.9]), "core": (-30, 30), "valves": (-6, 6), "sensor": (-6, 6)}
 TOLERANCE = 2e-3  # a step that lowers the mean square by a smaller share is slow; two end the fit
-
-
-@dataclass(frozen=True)
-class Prior:
-    """What the weights are likely to be before the data is seen, and which of them may change."""
-
-    mean: Array
-    precision: Array  # a matrix
-    free: Mask
-    longest_delay: float
 
 
 @dataclass(frozen=True)
@@ -76,7 +67,7 @@ class Posterior:
             else:
                 break
             self.fit, damping = trial, max(damping / 6, 1e-10)
-            slow = slow + 1 if fit.cost - trial.cost < min(TOLERANCE * self._rows, float(__import__('os').environ.get('TA', 1e9)) if self._data.whiten else 1e9) else 0
+            slow = slow + 1 if fit.cost - trial.cost < TOLERANCE * self._rows else 0
             if slow == 2:
                 break
         return self.fit
@@ -85,7 +76,9 @@ class Posterior:
         """Of the weights; zero for those that are fixed."""
         equations = self._equations()
         moved, covariance = equations.moved, np.zeros(self._prior.precision.shape)
-        covariance[np.ix_(moved, moved)] = np.linalg.inv(equations.reduced(0)[0][:, :-1])[: len(moved), : len(moved)]
+        covariance[np.ix_(moved, moved)] = np.linalg.inv(equations.reduced(0)[0][:, :-1])[
+            : len(moved), : len(moved)
+        ]
         return covariance
 
     def _variance(self, fit: Fit) -> float:

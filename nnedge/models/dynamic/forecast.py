@@ -1,11 +1,10 @@
 """A free run from the state that the last readings suggest."""
 
-from dataclasses import replace
-
 import numpy as np
 
+from nnedge.models.dynamic import priors
 from nnedge.models.dynamic.data import Data, evaluate
-from nnedge.models.dynamic.fitting import Posterior, Prior
+from nnedge.models.dynamic.fitting import Posterior
 from nnedge.models.dynamic.response import Response
 from nnedge.records import Array
 
@@ -24,10 +23,10 @@ def forecast(response: Response, inputs: Array, readings: Array) -> Array:
 
 
 def _run_from(response: Response, inputs: Array, readings: Array, first: int) -> Array:
-    size, shown = len(response.weights), len(readings)
-    begin = max(0, first - response.memory)
-    data = Data(inputs, readings, [slice(begin, shown)], first - begin, np.arange(shown) >= first)
-    data = replace(data, own_loads=response.loaded or response.integrating)
-    fixed = Prior(response.weights, np.zeros((size, size)), np.zeros(size, bool), response.memory)
-    fit = Posterior(evaluate(response, data), data, fixed, (shown - first) / 4).improve(20)
+    shown, begin = len(readings), max(0, first - response.memory)
+    offset = response.drifts or response.integrating
+    data = Data(
+        inputs, readings, [slice(begin, shown)], first - begin, np.arange(shown) >= first, own_loads=offset
+    )
+    fit = Posterior(evaluate(response, data), data, priors.settled(response), (shown - first) / 4).improve(20)
     return response.run(fit.starts[0].copy(), inputs, first)

@@ -79,7 +79,9 @@ def sketch(data: Data, blank: Response, delays: Array, memory: float) -> Sketch:
     main = int(np.argmax(evidence[: blank.moves]))
     vague = (evidence < CHANCE) & (np.arange(len(inputs)) != main)
     gain, delay, lag = found
-    return Sketch(gain * ~vague, np.where(vague, delays[0], delay), np.where(vague, lag[main], lag), evidence, main)
+    return Sketch(
+        gain * ~vague, np.where(vague, delays[0], delay), np.where(vague, lag[main], lag), evidence, main
+    )
 
 
 def plainest(blank: Response, sketch: Sketch, order: int = 3) -> Response:

@@ -1,6 +1,6 @@
 """From a recording to a process model, with an account of how good it is."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,100 +8,190 @@ from nnedge.config import Plant
 from nnedge.errors import InputError, nearest
 from nnedge.kernel import lib
 from nnedge.models import checks
-from nnedge.models.dynamic.data import Data, Fit, ahead_error, rms
-from nnedge.models.dynamic.feedback import under_feedback
-from nnedge.models.dynamic.guess import CHANCE, sketch
+from nnedge.models.dynamic import feedback, prepare
+from nnedge.models.dynamic.data import Data, ahead_error, rms
+from nnedge.models.dynamic.finish import Final, finish
 from nnedge.models.dynamic.model import ProcessModel
-from nnedge.models.dynamic.priors import E
-from nnedge.models.dynamic.response import STIFFNESS, WATCHED_DISTURBANCES, Response
-from nnedge.models.dynamic.search import Candidate, Search, Wishes, choose
-from nnedge.records import Array, Progress, Recording, Training
+from nnedge.models.dynamic.response import Response
+from nnedge.models.dynamic.search import Found, search
+from nnedge.models.dynamic.trials import Wishes
+from nnedge.records import Progress, Recording, Training
 
 LONGEST_DELAY = 2000  # rows
-DEBUG = []
+LOOSE = 0.15  # the standard error of a gain, over the gain, beyond which its size is in doubt
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What was found for one controlled tag."""
-
-    search: Search
-    chosen: Candidate
-    final: Fit
-
-
-def identify(plant: Plant, recording: Recording, seed: int, progress: Progress) -> tuple[ProcessModel, Training]:
+def identify(
+    plant: Plant, recording: Recording, seed: int, progress: Progress
+) -> tuple[ProcessModel, Training]:
     """Raises InputError, saying what to record, if the history cannot support control."""
-    checks.require_rows(len(recording), 60)
+    _check_settings(plant)
+    needed = 40 + 20 * len(plant.manipulated) + 5 * len(plant.disturbances)
+    checks.require_rows(len(recording), needed)
     checks.require_movement(plant, recording.manipulated)
-    closed = under_feedback(plant, recording)
-    inputs = np.hstack([recording.manipulated, recording.disturbances])
-    table = np.hstack([inputs, recording.controlled])
-    seen = np.array([table.min(axis=0), table.max(axis=0)])
-    centres, scales = seen.mean(axis=0), np.ptp(seen, axis=0) / 2
-    columns = np.flatnonzero(scales[: inputs.shape[1]]).astype(np.int32)
-    moves, rng, outcomes = len(plant.manipulated), np.random.default_rng(seed), []
-    for index, name in enumerate(plant.controlled, inputs.shape[1]):
-        blank = Response(moves, columns, centres[columns], scales[columns], centres[index], scales[index], plant.model.network)
-        data = Data(inputs, table[:, index].copy(), recording.stretches, 0, np.ones(len(table), bool), closed)
-        outcomes.append(_respond(data, blank, _wishes(plant, name, blank, len(table)), rng))
-        progress(len(outcomes) / len(plant.controlled))
-    parts = tuple(o.final.response for o in outcomes)
-    noise = np.array([rms(np.diff(o.final.error)) * o.final.response.scale / 2**0.5 for o in outcomes])
-    gains, errors, loose = np.transpose([_gains(o, inputs) for o in outcomes], (1, 0, 2))
-    DEBUG[:] = closed, gains, errors, loose, outcomes
-    signs = checks.require_signs(plant, gains, errors)
-    scale = np.where(scales > 0, scales, 1)[: inputs.shape[1]]
-    model = ProcessModel(parts, inputs.mean(axis=0), scale, seen, noise, signs)
-    held_out = np.flatnonzero(np.all([o.search.held_out for o in outcomes], axis=0))
-    misses = np.transpose([o.chosen.fit.error[held_out] * o.final.response.scale for o in outcomes])
-    linear = np.array([rms(choose(o.search.linears).fit.error[held_out]) * o.final.response.scale for o in outcomes])
-    predicted = recording.controlled[held_out] - misses
-    error = np.sqrt(np.mean(misses**2, axis=0))
-    return model, Training("time-delay network", held_out, predicted, error, linear, model.paths(plant))
+    stretches = prepare.liveliest(recording)
+    what = f"rows in unbroken stretches of {prepare.SHORTEST_STRETCH} or more"
+    checks.require_rows(used := sum(map(len, stretches)), needed, what)
+    clean, spikes = prepare.without_spikes(prepare.taken(recording, stretches))
+    checks.require_movement(plant, clean.manipulated)
+    checks.require_own_moves(plant, clean.manipulated, clean.disturbances, "the disturbances")
+    for name, readings in zip(plant.controlled, clean.controlled.T, strict=True):
+        if not np.ptp(readings):
+            raise InputError(
+                f"{name} never changes in the history (it stays at {readings[0]:g}): check its sensor and "
+                "its column, or record larger moves"
+            )
+    closed = feedback.under_feedback(plant, clean)
+
+    before = prepare.rest_before(clean)
+    first, *others = (np.arange(rows.start, rows.stop) for rows in clean.stretches)
+    founds, finals = _fit(
+        plant, prepare.taken(clean, [np.append(before, first), *others]), closed, seed, progress
+    )
+    gains = np.array([final.gains for final in finals])
+    signs = checks.require_signs(plant, gains, np.array([final.sign_errors for final in finals]))
+    firm = np.array([final.size_errors < LOOSE * np.abs(final.gains) for final in finals])
+    _require_evidence(plant, founds, finals, firm if closed else None)
+
+    inputs = np.hstack([clean.manipulated, clean.disturbances])
+    table = np.hstack([inputs, clean.controlled])
+    model = ProcessModel(
+        parts=tuple(final.response for final in finals),
+        centre=inputs.mean(axis=0),
+        scale=np.where(np.ptp(inputs, axis=0) > 0, np.ptp(inputs, axis=0) / 2, 1),
+        seen=np.array([table.min(axis=0), table.max(axis=0)]),
+        noise=np.array([final.noise for final in finals]),
+        signs=signs,
+    )
+    held = np.all([found.trials.held_out for found in founds], axis=0)
+    held[: len(before)] = False
+    misses = np.transpose([f.chosen.fit.error[held] * f.trials.usual.scale for f in founds])
+    linear = np.array([rms(f.linear.fit.error[held]) * f.trials.usual.scale for f in founds])
+    rows = np.flatnonzero(held) - len(before)
+    notes = [
+        *[f"Only {used:,} of the {len(recording):,} rows were used: the liveliest stretches."]
+        * (used < len(recording)),
+        *[f"{spikes} lone readings far outside the others were taken for glitches."] * bool(spikes),
+        *["A controller made these moves, so the fit allows for loads that nothing measures."] * closed,
+        *_doubts(plant, model, firm),
+    ]
+    return model, Training(
+        "; ".join(dict.fromkeys(map(_describe, model.parts))),
+        np.concatenate(stretches)[rows],
+        clean.controlled[rows] - misses,
+        np.sqrt(np.mean(misses**2, axis=0)),
+        linear,
+        model.paths(plant),
+        tuple(notes),
+    )
 
 
-def _wishes(plant: Plant, target: str, blank: Response, rows: int) -> Wishes:
-    model, sources = plant.model, [*plant.manipulated, *plant.disturbances]
-    stated = [model.dead_time.get(sources[column]) for column in blank.columns]
-    seconds = np.array([time.get(target) if isinstance(time, dict) else time for time in stated], float)
-    units = None if model.hidden is None else sum(model.hidden)
-    delays = seconds / plant.process.period
-    return Wishes(model.order, model.integrating.get(target), units, delays, min(rows // 4, LONGEST_DELAY))
+def _fit(
+    plant: Plant, recording: Recording, closed: bool, seed: int, progress: Progress
+) -> tuple[list[Found], list[Final]]:
+    inputs, settings = np.hstack([recording.manipulated, recording.disturbances]), plant.model
+    columns = np.flatnonzero(np.ptp(inputs, axis=0)).astype(np.int32)
+    low, half = inputs.min(axis=0)[columns], np.ptp(inputs, axis=0)[columns] / 2
+    sources = [*plant.manipulated, *plant.disturbances]
+    stated = [settings.dead_time.get(sources[column]) for column in columns]
+    units = None if settings.hidden is None else sum(settings.hidden)
+    rng, founds, finals = np.random.default_rng(seed), [], []
+    for name, output in zip(plant.controlled, recording.controlled.T.copy(), strict=True):
+        delays = (
+            np.array([t.get(name) if isinstance(t, dict) else t for t in stated], float)
+            / plant.process.period
+        )
+        longest = min(len(output) // 4, LONGEST_DELAY)
+        if np.any(delays > longest):
+            raise InputError(
+                f"model.dead_time: the longest that this history can show is {longest * plant.process.period:g} s"
+            )
+        scale = float(np.ptp(output)) / 2
+        blank = Response(
+            len(plant.manipulated), columns, low + half, half, output.min() + scale, scale, settings.network
+        )
+        data = Data(inputs, output, recording.stretches, 0, np.ones(len(output), bool), whiten=closed)
+        founds.append(
+            search(
+                data,
+                blank,
+                Wishes(settings.order, settings.integrating.get(name), units, delays, longest),
+                rng,
+            )
+        )
+        finals.append(finish(founds[-1]))
+        progress(len(finals) / len(plant.controlled))
+    return founds, finals
 
 
-def _respond(data: Data, blank: Response, wishes: Wishes, rng: np.random.Generator) -> Outcome:
-    rows = len(data.output)
-    bounds = np.where(np.isnan(wishes.delays), [[0], [wishes.longest_delay]], wishes.delays)
-    memories = (rows / 20, max(3, rows / 500))
-    sketches = [sketch(data, blank, bounds, memory) for memory in memories]
-    evidence = np.max([s.evidence[blank.moves :] for s in sketches], axis=0)
-    count = max(WATCHED_DISTURBANCES, np.count_nonzero(evidence > CHANCE))
-    paths = np.r_[: blank.moves, blank.moves + np.argsort(-evidence)[:count]][: lib.NN_MAX_PATHS]
-    blank = replace(blank, columns=blank.columns[paths], centres=blank.centres[paths], scales=blank.scales[paths])
-    sketches, wishes = [s.of(paths) for s in sketches], replace(wishes, delays=wishes.delays[paths])
-    data = replace(data, lead_in=int(min(s.delay[s.main] for s in sketches)))
-    data = replace(data, used=data.covered)
+def _check_settings(plant: Plant) -> None:
+    settings = plant.model
+    for role, tags, most in (
+        ("controlled", plant.controlled, lib.NN_MAX_OUTPUTS),
+        ("manipulated", plant.manipulated, lib.NN_MAX_PATHS),
+    ):
+        if len(tags) > most:
+            raise InputError(
+                f"{role}: a dynamic process may have {most} such tags; split it into several loops"
+            )
+    if sum(settings.hidden or ()) > lib.NN_MAX_UNITS:
+        raise InputError(f"model.hidden: a dynamic model has at most {lib.NN_MAX_UNITS} units in all")
+    targets = [name for times in settings.dead_time.values() if isinstance(times, dict) for name in times]
+    for key, names, known in (
+        ("dead_time", settings.dead_time, [*plant.manipulated, *plant.disturbances]),
+        ("dead_time", targets, list(plant.controlled)),
+        ("integrating", settings.integrating, list(plant.controlled)),
+    ):
+        for name in names:
+            if name not in known:
+                raise InputError(
+                    f"model.{key}: '{name}' does not belong here; did you mean '{nearest(name, known)}'?"
+                )
 
-    search = Search(data, replace(blank, loaded=data.whiten), sketches, wishes)
-    chosen = search.best(rng)
-    if not data.whiten and chosen.evidence < rows / 10 and E("LOAD", 1):
-        other = Search(replace(data, whiten=True), replace(blank, loaded=True), sketches, wishes)
-        def ahead(c: Candidate) -> float:
-            return rms(ahead_error(c.error, data, 4 * chosen.fit.response.pace)[search.tested])
-        if ahead(choose(other.linears)) < 1.2 * ahead(chosen):
-            rival = other.best(rng)
-            if ahead(rival) < ahead(chosen):
-                search, chosen = other, rival
-    return Outcome(search, chosen, search.finish(chosen).fit)
+
+def _require_evidence(
+    plant: Plant, founds: Sequence[Found], finals: Sequence[Final], firm: np.ndarray | None
+) -> None:
+    moves = " or ".join(plant.manipulated)
+    for index, (name, found, final) in enumerate(zip(plant.controlled, founds, finals, strict=True)):
+        if firm is None:
+            data, rows = found.trials.whole, 4 * found.trials.usual.pace
+            flat = (data.output - data.output.mean()) / final.response.scale
+            left, all_of_it = (
+                rms(ahead_error(e, data, rows)[found.trials.tested]) for e in (found.chosen.error, flat)
+            )
+            if left > 0.97 * all_of_it:
+                raise InputError(
+                    f"no model predicts {name} from {moves} on held-out rows: check the columns, record larger "
+                    "moves, or run `nnedge steptest`"
+                )
+        elif not (
+            firm[index].any() and firm.any(axis=0).all() and (final.echo > 0.25 or final.response.integrating)
+        ):
+            raise InputError(
+                f"a controller made the moves in the history, and loads hide how much {moves} changes {name}: "
+                "record larger setpoint steps or more of them, or run `nnedge steptest`"
+            )
 
 
-def _gains(outcome: Outcome, inputs: Array) -> Array:
-    response = outcome.final.response
-    at, nudges = inputs.mean(axis=0), inputs[:, : response.moves].std(axis=0)
-    covariance = outcome.search.covariance(outcome.final, outcome.chosen.form)
-    gains, steps = response.gains(at, nudges), 1e-5 * np.eye(len(covariance))
-    slopes = np.array([response.with_weights(response.weights + step).gains(at, nudges) - gains for step in steps]) / 1e-5
-    loose = np.sqrt(np.abs(np.sum(slopes * (covariance @ slopes), axis=0)))
-    known = covariance[STIFFNESS] @ slopes
-    return np.array([gains, np.sqrt(np.abs(loose**2 - known**2 / covariance[STIFFNESS, STIFFNESS])), loose])
+def _doubts(plant: Plant, model: ProcessModel, firm: np.ndarray) -> Iterator[str]:
+    for name, spread in zip(
+        plant.disturbances, np.ptp(model.seen, axis=0)[len(plant.manipulated) :], strict=False
+    ):
+        if not spread:
+            yield f"{name} never changes in the history, so the model leaves it out."
+    for name, row in zip(plant.controlled, firm, strict=True):
+        if not row.any():
+            yield f"The size of the gain on {name} is uncertain: record longer holds, so that it settles."
+
+
+def _describe(part: Response) -> str:
+    kind = {"mlp": "tanh", "rbf": "radial", "elman": "Elman"}[part.kind]
+    extras = [
+        *[f"{len(part.network)} {kind} units"] * bool(part.network.size),
+        *["valve curves"] * bool(part.valves.size),
+        *["a sensor curve"] * bool(part.sensor.size),
+    ]
+    return (
+        f"time-delay network with a linear path, {', '.join(extras)}" if extras else "linear time-delay model"
+    )

@@ -4,39 +4,43 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnedge.models.dynamic.data import Data, Fit, ahead_error, evaluate, independent_rows, rms
+from nnedge.models.dynamic import priors
+from nnedge.models.dynamic.data import Data, evaluate, independent_rows, rms
 from nnedge.models.dynamic.feedback import setpoints_change
-from nnedge.models.dynamic.fitting import Posterior, Prior
+from nnedge.models.dynamic.fitting import Posterior
 from nnedge.models.dynamic.model import ProcessModel
-from nnedge.models.dynamic.priors import E, smoothness
-from nnedge.models.dynamic.response import BIAS, DAMPING, STIFFNESS, Response
-from nnedge.models.dynamic.search import VALVE_KNOTS
-from nnedge.records import Array, Recording
+from nnedge.models.dynamic.prepare import SHORTEST_STRETCH
+from nnedge.models.dynamic.response import VALVE_KNOTS, Response
+from nnedge.records import Recording
 
-ROUNDS = 12
-SHORTEST_STRETCH = 20
+ROUNDS = 6  # of each of the three fits
+LITTLE_PLAY = 0.1
+RESHAPED = 0.8  # of the error with new gains alone: what new lags and shapes must reach
+WHITEN, FULL, WORTH = True, 1.0, 0.3
 
 
 def refit(model: ProcessModel, recording: Recording) -> ProcessModel:
     """The model nearest this one that explains the recording. Its states mean the same."""
+    inputs = np.hstack([recording.manipulated, recording.disturbances])
+    longest = max(rows.stop - rows.start for rows in recording.stretches)
+    shortest = min(longest, SHORTEST_STRETCH + model.memory)
+    stretches = [rows for rows in recording.stretches if rows.stop - rows.start >= shortest]
     parts = []
-    for part, data in zip(model.parts, _data(model, recording), strict=True):
-        part = part if part.valves.size else replace(part, valves=np.zeros((part.moves, VALVE_KNOTS)))
-        fit = _started(part, data)
-        for rounds in (4, ROUNDS - 4):
-            rows = max(20, independent_rows(fit.surprise[data.used]) * E("ORM", 0.3))
-            fit = Posterior(fit, data, _wear_prior(part, model.memory), rows).improve(rounds)
-        parts.append(fit.response)
+    for part, output in zip(model.parts, recording.controlled.T.copy(), strict=True):
+        data = Data(inputs, output, stretches, model.memory, np.zeros(0, bool), own_loads=True)
+        parts.append(_refit(part.with_curves(VALVE_KNOTS, 0), replace(data, used=data.covered)))
     return replace(model, parts=tuple(parts))
 
 
-def errors(model: ProcessModel, recording: Recording) -> Array:
-    """Per output, the root mean square error of predicting about one lag ahead."""
-    sizes = []
-    for part, data in zip(model.parts, _data(model, recording), strict=True):
-        error = ahead_error(_started(part, data).error, data, 2 * part.pace + 2)
-        sizes.append(rms(error[data.used]) * part.scale)
-    return np.array(sizes)
+def _refit(part: Response, data: Data) -> Response:
+    fits = [Posterior(evaluate(part, data), data, priors.settled(part), 50).improve(ROUNDS)]
+    data = replace(data, whiten=WHITEN)
+    for play in LITTLE_PLAY, FULL:
+        rows = max(20, WORTH * independent_rows(fits[-1].surprise[data.used]))
+        prior = priors.worn(part, data.lead_in - 1e-6, play)  # the estimator keeps no more rows than before
+        fits.append(Posterior(fits[-1], data, prior, rows).improve(ROUNDS))
+    regained, reshaped = (rms(fit.surprise[data.used]) for fit in fits[1:])
+    return fits[2 if reshaped < RESHAPED * regained else 1].response
 
 
 def lacks_excitation(model: ProcessModel, recording: Recording) -> str | None:
@@ -60,35 +64,3 @@ def keeps_signs(model: ProcessModel, candidate: ProcessModel) -> bool:
         if np.any((before > 0) & ~(after > 0)):
             return False
     return True
-
-
-def _data(model: ProcessModel, recording: Recording) -> list[Data]:
-    inputs = np.hstack([recording.manipulated, recording.disturbances])
-    longest = max(rows.stop - rows.start for rows in recording.stretches)
-    shortest = min(longest, SHORTEST_STRETCH + model.memory)
-    stretches = [rows for rows in recording.stretches if rows.stop - rows.start >= shortest]
-    data = Data(inputs, inputs[:, 0], stretches, model.memory, np.zeros(0, bool), whiten=bool(E("OW", 1)), own_loads=True)
-    return [replace(data, output=output.copy(), used=data.covered) for output in recording.controlled.T]
-
-
-def _started(part: Response, data: Data) -> Fit:
-    """The response as it is, from the best first states and loads."""
-    size, data = len(part.weights), replace(data, whiten=False)
-    fixed = Prior(part.weights, np.zeros((size, size)), np.zeros(size, bool), part.memory)
-    return Posterior(evaluate(part, data), data, fixed, 50).improve(3)
-
-
-def _wear_prior(part: Response, memory: int) -> Prior:
-    """Wear changes gains and lags readily, the shape of curves less so, and the units least."""
-    at, size = part.spans, np.abs(part.gain).max()
-    spread = np.full(len(part.weights), E("ON", 0.03))
-    spread[[BIAS, STIFFNESS, DAMPING]] = 0.5 * size, 0.3, 0.1
-    spread[at["delay"]] = 0.2 + 0.1 * part.delay
-    spread[at["rate"]] = 0.1
-    spread[at["gain"]] = 0.3 * np.abs(part.gain) + 0.01 * size
-    spread[at["lead"]] = 0.2 * np.abs(part.lead) + 0.01 * size
-    spread[at["valves"]] = spread[at["sensor"]] = 1
-    precision = np.diag(spread**-2) + smoothness(part) / E("OC", 0.5)**2
-    free = np.ones(len(spread), bool)
-    free[at["network"]] = part.network.ravel() != 0
-    return Prior(part.weights, precision, free, memory - 1e-6)

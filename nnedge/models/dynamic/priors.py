@@ -1,35 +1,65 @@
 """What a response's weights are likely to be before a recording is seen."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from nnedge.models.dynamic.response import BIAS, Response
-from nnedge.models.dynamic.units import EFFECTS
+from nnedge.models.dynamic.data import Mask
+from nnedge.models.dynamic.response import BIAS, DAMPING, EFFECTS, STIFFNESS, Response
 from nnedge.records import Array
-import os
-def E(name, default): return float(os.environ.get(name, default))
 
 
-def fresh_prior(usual: Response, response: Response, longest_delay: float) -> tuple[Array, Array]:
-    """The mean and precision of a response near the linear `usual`, with gentle curves and weak units."""
+@dataclass(frozen=True)
+class Prior:
+    mean: Array
+    precision: Array  # a matrix
+    free: Mask  # the weights that may change at all
+    longest_delay: float
+
+
+def fresh(response: Response, usual: Response, free: Mask, longest_delay: float) -> Prior:
+    """Near the linear response `usual`, with gentle curves and weak units."""
     at = response.spans
-    mean = np.zeros(len(response.weights))
-    mean[: len(usual.weights)] = usual.weights
-    spread = np.full(len(mean), 2.0)
+    mean = np.pad(usual.weights, (0, len(free) - len(usual.weights)))
+    spread = np.full(len(free), 2.0)
     spread[BIAS] = spread[at["gain"]] = spread[at["lead"]] = 2 * max(1, np.abs(usual.gain).max())
     spread[at["delay"]] = 1 + longest_delay
-    spread[at["valves"]] = spread[at["sensor"]] = E("C0", 3)
+    spread[at["valves"]] = spread[at["sensor"]] = 3
     if len(response.network):
         units = spread[at["network"]].reshape(response.network.shape)
         units[:, :-EFFECTS], units[:, -EFFECTS:] = 1, (0.3, 0.5, 0.5)
-    return mean, np.diag(spread**-2) + smoothness(response) / E("C1", 2)**2
+    precision = np.diag(spread**-2) + _smoothness(response, 2)
+    return Prior(np.where(free, mean, response.weights), precision, free, longest_delay)
 
 
-def smoothness(response: Response) -> Array:
-    """The precision of curves whose log slope wanders by about 1 from end to end."""
+def worn(response: Response, longest_delay: float, play: float) -> Prior:
+    """Near the response itself. Wear changes gains readily; lags and shapes have a `play` of up to 1."""
+    at, size = response.spans, np.abs(response.gain).max()
+    spread = np.full(len(response.weights), 0.03 * play)
+    spread[[BIAS, STIFFNESS, DAMPING]] = 0.5 * size, 0.3 * play, 0.1 * play
+    spread[at["delay"]] = (0.2 + 0.1 * response.delay) * play
+    spread[at["rate"]] = 0.1 * play
+    spread[at["gain"]] = (0.3 * np.abs(response.gain) + 0.01 * size) * play
+    spread[at["lead"]] = (0.2 * np.abs(response.lead) + 0.01 * size) * play
+    spread[at["valves"]], spread[at["sensor"]] = 1, play  # a valve's slope is the gain of its whole path
+    free = np.ones(len(spread), bool)
+    free[at["network"]] = response.network.ravel() != 0
+    precision = np.diag(spread**-2) + _smoothness(response, 0.5 * play)
+    return Prior(response.weights, precision, free, longest_delay)
+
+
+def settled(response: Response, *free: int) -> Prior:
+    """The weights as they are, but for those listed, about which nothing is known."""
+    size = len(response.weights)
+    return Prior(response.weights, np.zeros((size, size)), np.isin(np.arange(size), free), response.memory)
+
+
+def _smoothness(response: Response, wander: float) -> Array:
+    """The precision of curves whose log slope wanders by that much from end to end."""
     precision = np.zeros((len(response.weights),) * 2)
     indices = np.arange(len(precision))
     valves = indices[response.spans["valves"]].reshape(response.moves, -1)
     for knots in (*valves, indices[response.spans["sensor"]]):
         bends = np.diff(np.eye(len(knots)), axis=0)
-        precision[np.ix_(knots, knots)] = bends.T @ bends * len(bends)
+        precision[np.ix_(knots, knots)] = bends.T @ bends * len(bends) / wander**2
     return precision

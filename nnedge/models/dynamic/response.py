@@ -13,10 +13,11 @@ from nnedge.kernel import Struct, lib, pointer
 from nnedge.records import Array
 
 LEVEL, SLOPE, LOAD, LAGS = lib.NN_LEVEL, lib.NN_SLOPE, lib.NN_LOAD, lib.NN_CORE_STATES
-BIAS, STIFFNESS, DAMPING = range(3)  # the core's weights, and the last three of each unit
+BIAS, STIFFNESS, DAMPING, EFFECTS = range(4)  # the core's weights, and the last of each unit
 KINDS = {"mlp": lib.NN_TANH_UNITS, "rbf": lib.NN_RADIAL_UNITS, "elman": lib.NN_ELMAN_UNITS}
 BLOCKS = ("core", "delay", "rate", "gain", "lead", "valves", "sensor", "network")
 LOGARITHMS = ("rate", "valves", "sensor")  # kept as logarithms, so that they stay positive
+VALVE_KNOTS, SENSOR_KNOTS = 7, 17
 WATCHED_DISTURBANCES = 4  # the units see only the strongest
 
 
@@ -36,7 +37,7 @@ class Response:
     scale: float
     kind: str = "mlp"
     integrating: bool = False
-    loaded: bool = False  # the recording showed loads that nothing measures
+    drifts: bool = False  # the recording showed offsets that last
     pace: float = 1.0  # about half the main lag
 
     core: Array = field(default_factory=_nothing)
@@ -66,15 +67,19 @@ class Response:
 
     @property
     def rates(self) -> Array:
-        """The core's stiffness and damping, without the units. Its main lag is about damping / stiffness."""
+        """The core's stiffness and damping, without the units."""
         rates: Array = np.array([2, 1]) / (1 + np.exp(-self.core[STIFFNESS:]))
         return rates
 
     @property
+    def lag(self) -> float:
+        """About the sum of the core's lags."""
+        return float(self.rates[1] / self.rates[0])
+
+    @property
     def settling(self) -> int:
         """Rows enough for a step response to show its shape."""
-        stiffness, damping = self.rates
-        lags = 2 / damping + np.exp(-self.rate.min()) + (0 if self.integrating else damping / stiffness)
+        lags = 2 / self.rates[1] + np.exp(-self.rate.min()) + (0 if self.integrating else self.lag)
         return int(min(self.memory + 10 * lags, 100_000))
 
     @cached_property
@@ -90,6 +95,13 @@ class Response:
     def with_weights(self, weights: Array) -> Self:
         blocks = {name: weights[span].reshape(getattr(self, name).shape) for name, span in self.spans.items()}
         return replace(self, **blocks)  # type: ignore[arg-type]
+
+    def with_curves(self, valve_knots: int, sensor_knots: int) -> Self:
+        """The same response, with straight curves of these sizes where it has none."""
+        valves = self.valves if self.valves.size else np.zeros((self.moves, valve_knots))
+        return replace(
+            self, valves=valves, sensor=self.sensor if self.sensor.size else np.zeros(sensor_knots)
+        )
 
     @cached_property
     def chain(self) -> Array:

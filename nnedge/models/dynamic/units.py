@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from nnedge.models.dynamic.data import Data, Fit, Mask
-from nnedge.models.dynamic.response import BIAS, LAGS, Response
+from nnedge.models.dynamic.response import BIAS, EFFECTS, LAGS, Response
 from nnedge.networks.competitive import place_units
 from nnedge.records import Array
 
-EFFECTS = 3
 CORE_FEATURES = 2  # the level and the slope
 
 

@@ -1,0 +1,87 @@
+"""The last fit of a chosen candidate, on every row, and how sure its gains are."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nnedge.models.dynamic import priors
+from nnedge.models.dynamic.data import Data, Fit, evaluate, independent_rows, rms
+from nnedge.models.dynamic.fitting import Posterior
+from nnedge.models.dynamic.response import BIAS, STIFFNESS, Response
+from nnedge.models.dynamic.search import Found
+from nnedge.records import Array
+
+DRIFT = 8  # errors worth fewer independent rows than this do not come back to zero
+
+
+@dataclass(frozen=True)
+class Final:
+    """Gains are per move, over its usual span of one standard deviation either way."""
+
+    response: Response
+    noise: float  # the sensor's standard deviation
+    gains: Array
+    size_errors: Array  # their standard errors
+    sign_errors: Array  # the same if the main lag were known: a slow process shows its sign before its gain
+    echo: float  # how much of the reading the free run follows; under feedback alone it is below zero
+
+
+def finish(found: Found) -> Final:
+    trials, chosen, data = found.trials, found.chosen, found.trials.whole
+    fit = trials.posterior(chosen.fit, chosen.form, trials.worth(chosen.fit), data).improve(30)
+    if data.whiten:
+        for _ in range(4):  # a step in the load is one large surprise, which says nothing about the process
+            usual = 4.5 * np.median(np.abs(fit.surprise[data.used])) + 1e-9
+            data = replace(data, trust=1 / np.hypot(1, fit.surprise / usual))
+            fit = trials.posterior(fit, chosen.form, trials.worth(fit), data).improve(8)
+    elif fit.response.network.size:
+        fit = _consensus(found, fit)
+    response, used = fit.response, data.used
+    covariance = trials.posterior(fit, chosen.form, independent_rows(fit.surprise[used]), data).covariance()
+
+    at, nudges = data.inputs.mean(axis=0), data.inputs[:, : response.moves].std(axis=0)
+    gains, steps = response.gains(at, nudges), 1e-5 * np.eye(len(covariance))
+    slopes = np.array([response.with_weights(response.weights + step).gains(at, nudges) for step in steps])
+    slopes = (slopes - gains) / 1e-5
+    variance = np.sum(slopes * (covariance @ slopes), axis=0)
+    from_lag = (covariance[STIFFNESS] @ slopes) ** 2 / (covariance[STIFFNESS, STIFFNESS] + 1e-30)
+    size_errors, sign_errors = np.sqrt(np.abs([variance, variance - from_lag]))
+    reading = (data.output[used] - data.output[used].mean()) / response.scale
+    echo = 1 - fit.error[used] @ reading / (reading @ reading)
+    noise = max(rms(np.diff(fit.error[used])) / np.sqrt(2), 1e-6) * response.scale
+    return Final(
+        _centred(response, data) if data.whiten else response, noise, gains, size_errors, sign_errors, echo
+    )
+
+
+def _consensus(found: Found, fit: Fit) -> Fit:
+    """Networks that fit a short recording equally well differ on new inputs. Teach one of them their mean."""
+    trials, chosen, whole = found.trials, found.chosen, found.trials.whole
+    alike = [c for c in found.networks if len(c.fit.response.network) == len(fit.response.network)]
+    peers = [c.fit for c in alike if c.form == chosen.form and c.score < 2 * chosen.score]
+    if len(peers) < 3 or trials.exhausted(chosen):
+        return fit
+    peers = [trials.posterior(peer, chosen.form, trials.worth(peer), whole).improve(20) for peer in peers]
+    opinions = trials.strange_outputs(peers)
+    mean = opinions.mean(axis=0)
+    if rms(opinions - mean) < rms(fit.error) / 2:
+        return fit
+    pupil, count = peers[np.argmin(np.sum((opinions - mean) ** 2, axis=1))], len(whole.output)
+    lesson = replace(
+        whole,
+        inputs=np.vstack([whole.inputs, trials.strange_inputs]),
+        output=np.append(whole.output, mean * fit.response.scale),
+        stretches=[*whole.stretches, slice(count, count + len(mean))],
+    )
+    lesson = replace(lesson, used=lesson.covered)
+    start = evaluate(pupil.response, lesson)
+    start.starts[:-1] = pupil.starts
+    taught = trials.posterior(start, chosen.form, 3 * trials.worth(chosen.fit), lesson).improve(30)
+    return evaluate(taught.response, whole, taught.starts[:-1])
+
+
+def _centred(response: Response, data: Data) -> Response:
+    """A whitened fit hardly sees a constant error, so the bias is fitted on its own."""
+    data = replace(data, whiten=False, trust=None)
+    fit = Posterior(evaluate(response, data), data, priors.settled(response, BIAS), 50).improve(5)
+    return replace(fit.response, drifts=independent_rows(fit.error[data.used]) < DRIFT)
