@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from math import comb
 
 import numpy as np
 
@@ -87,10 +89,12 @@ def _require_causes(plant: Plant, examples: Examples) -> None:
             )
     # A recipe may be a curve or a table, so it gets as many terms as the rows can bear.
     causes = centred = conditions - conditions.mean(axis=0)
-    first, second = np.triu_indices(conditions.shape[1], 1)
-    for terms in (centred**2, centred[:, first] * centred[:, second], centred**3):
-        if 2 * (causes.shape[1] + terms.shape[1] + moves.shape[1]) < len(moves):
-            causes = np.hstack([causes, terms])
+    for degree in (2, 3, 4):
+        if conditions.size and 2 * (comb(conditions.shape[1] + degree, degree) + moves.shape[1]) < min(
+            len(moves), 600
+        ):
+            terms = combinations_with_replacement(centred.T, degree)
+            causes = np.column_stack([causes, *(np.prod(term, axis=0) for term in terms)])
     checks.require_own_moves(plant, moves, causes, "the conditions")
 
 

@@ -154,6 +154,9 @@ TRIALS = {
         script=lambda line, k, x, u: line.result(x, 200 * (u / 200) ** (1.2 if k > 300 else 1))
     ),
     "sensor: 2% wild results": Trial(misread=lambda k: 40 * _NOISE[k] * (k % 50 == 25)),
+    "sensor: 100 parts of nonsense": Trial(
+        script=unchanged, misread=lambda k: 60 * _NOISE[k] * (k // 100 == 3)
+    ),
     "sensor: grows noisy": Trial(script=unchanged, misread=lambda k: 3 * _NOISE[k] * (k > 300)),
     "use: a setpoint per product": Trial(setpoint=lambda k: 25 * _NOISE[k // BATCH]),
     "use: 100 parts out of reach": Trial(

@@ -72,9 +72,8 @@ class StaticEngine:
         waiting = min(count - self._switch.taken, len(rows))
         if not waiting:
             return []
-        taken = rows[-waiting:][:INTAKE]
-        samples = [sample for sample in map(self._sample, taken) if not self._is_saturated(sample)]
-        return self._switch.learn(samples, count - waiting + len(taken))
+        samples = [self._sample(row) for row in rows[-waiting:][:INTAKE]]
+        return self._switch.learn(samples, count - waiting + len(samples))
 
     def state(self) -> State:
         count, rows = self._recent
@@ -98,12 +97,6 @@ class StaticEngine:
     def _sample(self, row: Array) -> Sample:
         conditions, moves = row[: self._conditions], row[self._conditions : self._inputs]
         return Sample(int(row[-1]), row[self._results], moves, conditions, row[self._results.stop : -1])
-
-    def _is_saturated(self, sample: Sample) -> bool:
-        """Such a part lies far from where the line works, and to fit it would spoil the model there."""
-        edge = 1e-3 * (self._high - self._low)
-        at_limit = (sample.manipulated < self._low + edge) | (sample.manipulated > self._high - edge)
-        return bool(at_limit.any()) and not self._meets(sample.controlled, sample.setpoints)
 
     def _trim(self, snapshot: Snapshot) -> Array | float:
         count, rows = self._recent

@@ -1,5 +1,6 @@
 """The learner network: a Kalman filter on the forward model's weights, fed through the sample buffer."""
 
+import copy
 from itertools import pairwise
 from typing import Self
 
@@ -51,9 +52,9 @@ class Learner:
         self._wander_age = 0
         self._settled, self._covariance = model.parameters, covariance.copy()
 
-    def learn(self, samples: list[Sample]) -> int:
+    def learn(self, samples: list[Sample], may_rest: bool = True) -> int:
         """Take up to INTAKE samples. Returns how many it trained on: 0 while it rests at its error goal."""
-        calm = self.story.is_calm(self.unsettled)
+        calm = may_rest and self.story.is_calm(self.unsettled)
         for sample in samples:
             self.buffer.add(sample)
         self.unsettled += len(samples)
@@ -70,6 +71,11 @@ class Learner:
         # The newest result may be wild or the first of a change, so the trim must keep it in mind.
         explained = taken - int(story.wildness(rows)[-1] > 0)
         return Outlook(explained, self.noise + story.new_noise(rows)[-1], self._doubt, story.wander.size**2)
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.buffer, twin._covariance = copy.deepcopy((self.buffer, self._covariance))
+        return twin
 
     def state(self) -> State:
         return {
@@ -130,6 +136,10 @@ class Learner:
         # A wild result counts as a large one, so that a sensor with heavy tails is trusted less.
         squares = np.where(wild[:, None], 9, surprises**2).clip(max=9)[-self._untaught :]
         self.noise = (self.noise * (1 + (squares - 1) / NOISE_MEMORY).prod(axis=0)).clip(LEAST_NOISE**2)
+        # That is slow to forget a spell of great noise. Neighbouring errors show at once that it is over.
+        if evidence.rows > 16:
+            jitter = np.median(np.diff(evidence.errors[-16:], axis=0) ** 2, axis=0) + LEAST_NOISE**2
+            self.noise = np.where(25 * jitter < self.noise, 4 * jitter, self.noise)
 
     def _revised(self, story: Story, evidence: Evidence) -> tuple[Story, Evidence]:
         """The best story one edit away. The best of each kind is judged about its own parameters."""

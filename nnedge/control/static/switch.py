@@ -8,13 +8,14 @@ import numpy as np
 from nnedge.archive import State
 from nnedge.config import Plant
 from nnedge.control.static import inverse
+from nnedge.control.static.bookmark import Bookmark
 from nnedge.control.static.learner import Learner
 from nnedge.control.static.news import News
 from nnedge.control.static.regulator import Regulator
 from nnedge.control.static.stories import kinds_of_change
 from nnedge.control.static.trim import Outlook
 from nnedge.errors import InputError
-from nnedge.models.static import inputs_of
+from nnedge.models.static import Region, inputs_of
 from nnedge.models.static_fit import Fitted
 from nnedge.records import Array, Event, Recording, Sample
 
@@ -41,6 +42,7 @@ class WeightSwitch:
     probes: Array  # typical rows, on which networks are compared
     gains: Array  # of the actuators, in the history
     news: News
+    bookmark: Bookmark
     taken: int = 0  # counts samples
 
     @classmethod
@@ -57,16 +59,21 @@ class WeightSwitch:
         outlook = Outlook(0, learner.noise, np.zeros_like(noise), 0.0)
         snapshot = Snapshot(Regulator(plant, model, network, region), outlook)
         gains = model.gains(probes)[:, len(plant.disturbances) :]
-        return cls(plant, learner, snapshot, probes, gains, News(model.predict(probes)))
+        news, bookmark = News(model.predict(probes)), Bookmark(learner.copy(), region, 0)
+        return cls(plant, learner, snapshot, probes, gains, news, bookmark)
 
     def learn(self, samples: list[Sample], taken: int) -> list[Event]:
         """Give the learner the samples that bring the count to `taken`."""
-        learner, self.taken = self.learner, taken
+        learner, before, self.taken = self.learner, self.learner.model, taken
+        region = self.snapshot.regulator.region
         try:
-            if not samples or not (taught := learner.learn(samples)):
+            if not (taught := learner.learn(samples)):
                 return []
+            if self.bookmark.beats(before, learner.buffer.newest(2)):
+                learner, region = self.bookmark.learner.copy(), self.bookmark.region
+                self.learner, taught = learner, learner.learn(samples[-1:], may_rest=False)
             if self._is_sound():
-                return self._switch(taught)
+                return self._switch(taught, region)
             # Two wild results may look like a broken plant, until the next ones put the story right.
             if min(learner.unsettled, taken - self.snapshot.outlook.explained) < learner.window:
                 return []
@@ -85,6 +92,7 @@ class WeightSwitch:
             "probes": self.probes,
             "gains": self.gains,
             "news": dict(vars(self.news)),
+            "bookmark": self.bookmark.state(),
             "taken": self.taken,
         }
 
@@ -92,7 +100,8 @@ class WeightSwitch:
     def from_state(cls, plant: Plant, state: State) -> Self:
         learner, news = Learner.from_state(plant, state["learner"]), News(**state["news"])
         snapshot = Snapshot(Regulator.from_state(plant, state["regulator"]), Outlook(**state["outlook"]))
-        return cls(plant, learner, snapshot, state["probes"], state["gains"], news, state["taken"])
+        bookmark = Bookmark.from_state(plant, state["bookmark"])
+        return cls(plant, learner, snapshot, state["probes"], state["gains"], news, bookmark, state["taken"])
 
     def _is_sound(self) -> bool:
         """Whether each actuator acts as it did in the history, roughly, and the last part is predicted."""
@@ -103,27 +112,25 @@ class WeightSwitch:
         if not (STRENGTHS[0] < strengths.min() <= strengths.max() < STRENGTHS[1] and model.effects.min() > 0):
             return False
         last = learner.buffer.newest(1)
-        ours, theirs = (
-            (
-                ((last.controlled - each.predict(inputs_of(last))) / learner.tolerances) ** 2 / outlook.noise
-            ).sum()
-            for each in (model, self.snapshot.regulator)
-        )
+        both = np.array([each.predict(inputs_of(last)) for each in (model, self.snapshot.regulator)])
+        ours, theirs = (((both - last.controlled) / learner.tolerances) ** 2 / outlook.noise).sum(axis=(1, 2))
         return bool(outlook.explained < self.taken or ours <= theirs + 25 * len(outlook.noise))
 
-    def _switch(self, taught: int) -> list[Event]:
+    def _switch(self, taught: int, region: Region) -> list[Event]:
         learner, regulator = self.learner, self.snapshot.regulator
         newest = inputs_of(learner.buffer.newest(taught))
         rows = np.vstack([self.probes, newest])
         predicted = learner.model.predict(rows)
         apart = np.abs(predicted - regulator.model.predict(rows)) > WORTH_A_SWITCH * learner.tolerances
-        if apart.any() or not regulator.region.holds(newest) or self._inverse_misses():
-            region, network = regulator.region.including(newest), regulator.inverse
+        if apart.any() or not region.holds(newest) or self._inverse_misses():
+            region, network = region.including(newest), regulator.inverse
             if network:
                 lesson = self.plant, learner.model, region, learner.tolerances, learner.buffer.newest()
                 network = inverse.taught(network, *lesson, inverse.LATER_EFFORT)
             regulator = Regulator(self.plant, learner.model, network, region)
         self.snapshot = Snapshot(regulator, learner.outlook(self.taken))
+        if self.bookmark.is_outdated(learner, self.taken):
+            self.bookmark = Bookmark(learner.copy(), region, self.taken)
 
         events = self.news.of_switch(self.taken, self.plant, predicted[:PROBES], learner.tolerances)
         # A result is called wild once two more have failed to bear it out, if it missed by 2 tolerances.
