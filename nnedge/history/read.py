@@ -55,7 +55,7 @@ def read_recording(plant: Plant, paths: Paths, for_forecast: bool = False) -> Re
 
 
 def read_history(plant: Plant, paths: Paths, for_forecast: bool = False) -> History:
-    with np.errstate(invalid="ignore", over="ignore"):  # bad cells are infinite until they are left out
+    with np.errstate(all="ignore"):  # bad cells are infinite until they are left out
         return _Reading(plant, paths, for_forecast).history()
 
 

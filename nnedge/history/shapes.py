@@ -15,7 +15,6 @@ MAX_COLUMNS = 5000
 _SAMPLE_ROWS, _SAMPLE_CELLS = 400, 20_000
 _VALUE_WORD = re.compile(f"(?i)^{VALUE_WORD}$")
 _LONG_UNIT = re.compile(r"(?i)(milli)?seconds|minutes|hours")
-_MARGINS = re.compile(r"(?m)^[ \t]*(?:[#%] +)?|(?<![ \t])[ \t]++$")
 
 
 @dataclass(frozen=True)
@@ -34,9 +33,15 @@ class Dialect:
             before = reader.line_num
 
 
-def _spaced(gap: str) -> Dialect:
-    gaps = re.compile(rf"(?<![ \t])(?:{gap})")
-    return Dialect("spaces", "\t", lambda text: gaps.sub("\t", _MARGINS.sub("", text)))
+def _spaced(condition: str) -> Dialect:
+    """Each whole run of blanks separates cells, if `condition` holds at its end."""
+    gaps = re.compile(rf"[ \t](?<![ \t]{{2}})[ \t]*+{condition}")
+
+    def rewrite(text: str) -> str:
+        lines = (line.strip().removeprefix("# ").removeprefix("% ").lstrip() for line in text.split("\n"))
+        return gaps.sub("\t", "\n".join(lines))
+
+    return Dialect("spaces", "\t", rewrite)
 
 
 def _unquoted(text: str) -> str:
@@ -45,11 +50,11 @@ def _unquoted(text: str) -> str:
 
 
 _SEPARATORS = {"tabs": "\t", "semicolons": ";", "commas": ",", "bars": "|"}
-_WIDE_SPACES = _spaced(r" [ \t]+|\t[ \t]*")
+_WIDE_SPACES = _spaced(r"(?<![^ \t] )")
 DIALECTS = [
     *(Dialect(name, separator) for name, separator in _SEPARATORS.items()),
-    _spaced(r"[ \t]++(?![(\[]|[AP]M\b)"),
-    _spaced(r"[ \t]++(?![(\[]|[AP]M\b|\d\d?:\d\d)"),  # one heading for the date and the time
+    _spaced(r"(?![(\[]|[AP]M\b)"),
+    _spaced(r"(?![(\[]|[AP]M\b|\d\d?:\d\d)"),  # one heading for the date and the time
     _WIDE_SPACES,
     *(Dialect(name, separator, _unquoted) for name, separator in _SEPARATORS.items()),
 ]

@@ -1,6 +1,7 @@
 """Dates and times of day as they are written."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from nnedge.records import Array
 
 DAY = 86400.0
 SERIAL_EPOCH = 25569  # 1970-01-01 in a spreadsheet's count of days
+_ORDERS = ("dmy", "mdy", "ymd")
 TIME_WORD = re.compile(
     r"time|elapsed|epoch|unix|stamp|date|datum|zeit|temps\b|heure|tiempo|tempo\b|hora\b|fecha|tijd|czas|время|дата"
     r"|时间|時間|時刻|日期|시간|^(t|ts|s|secs?|seconds?|ms|millis(econds)?|mins?|minutes?|hours?|days?)\b(?!.*[a-z]{4})",
@@ -62,7 +64,7 @@ def split_stamps(cells: "pd.Series[str]") -> pd.DataFrame:
     left = pd.DataFrame(map(_up_to_the_hour, distinct_lefts), columns=["day", "hour", "half"]).take(
         left_codes[codes]
     )
-    right = pd.DataFrame(map(_from_the_minute, distinct_rights), columns=["day", "seconds", "half", "offset"])
+    right = pd.DataFrame(map(_from_the_minute, distinct_rights), columns=["seconds", "day", "half", "offset"])
     days_follow = right["day"].any()
     right = right.take(right_codes[codes])
     hour, half = (
@@ -100,20 +102,23 @@ def _up_to_the_hour(text: str) -> tuple[str, float, float]:
     return day, float(hour or "nan"), half
 
 
-def _from_the_minute(text: str) -> tuple[str, float, float, float]:
+def _from_the_minute(text: str) -> tuple[float, str, float, float]:
     if not (parts := _MINUTES.fullmatch(text)):
-        return "", np.nan if text else 0, np.nan, np.nan
+        return np.nan if text else 0, "", np.nan, np.nan
     minutes, seconds, mark, digits, rest = parts.groups("")
     fraction = int(digits[:9]) / (1000 if mark == ":" else 10 ** len(digits[:9])) if digits else 0
     time = int(minutes) * 60 + (int(seconds) + fraction if seconds else fraction * 60)
-    if not rest:
-        return "", time, np.nan, np.nan
-    rest, half = _half_day(rest)
-    if not (zone := _ZONE.match(rest)):
-        return rest if re.search(r"\d", rest) else "", time, half, np.nan
+    return time, *_after_the_time(rest)
+
+
+@lru_cache
+def _after_the_time(text: str) -> tuple[str, float, float]:
+    text, half = _half_day(text)
+    if not (zone := _ZONE.match(text)):
+        return text if re.search(r"\d", text) else "", half, np.nan
     offset = int(zone[2] or 0) * 3600 + int(zone[3] or 0) * 60
-    year = "".join(re.findall(r" \d{4}$", rest[zone.end() :]))
-    return year, time, half, -offset if zone[1] == "-" else offset
+    year = "".join(re.findall(r" \d{4}$", text[zone.end() :]))
+    return year, half, -offset if zone[1] == "-" else offset
 
 
 def day_starts(days: "pd.Series[str]", order: str | None) -> Array:
@@ -139,9 +144,6 @@ def day_starts(days: "pd.Series[str]", order: str | None) -> Array:
             problem = f"the date '{texts[differ[0]].strip()}' could have the day or the month first"
             raise Ambiguous(problem, "date_order", "dmy", "mdy")
     return np.append(readings[first] * DAY, np.nan)[codes]
-
-
-_ORDERS = ("dmy", "mdy", "ymd")
 
 
 def _day_number(text: str, order: str) -> float:
