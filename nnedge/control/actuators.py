@@ -30,7 +30,7 @@ class Actuators:
 
     def release(self) -> None:
         """Someone else has the actuators, or may have had them."""
-        self._command = self._wish = self._anchor = np.full(len(self._names), np.nan)
+        self.command = self._wish = self._anchor = np.full(len(self._names), np.nan)
         self._trim, self._owed, self._stuck_steps, self._since = np.zeros((4, len(self._names)))
 
     def locate(self, read: Array) -> None:
@@ -38,7 +38,7 @@ class Actuators:
         within = limits.clip(read)
         self.position = np.where(abs(read - within) <= OVERTRAVEL * self._span, within, np.nan)
         # Steps count from our own command while a valve is still on its way there.
-        self._base = np.where(self._measured & ~np.isnan(self._command), self._command, self.position)
+        self._base = np.where(self._measured & ~np.isnan(self.command), self.command, self.position)
         if self.lost.any():  # a register that a restart has wiped starts again from the safe value
             restart = np.where(np.isnan(limits.safe), within, limits.safe)
             self._base = np.where(self.lost & ~self._measured, restart, self._base)
@@ -63,17 +63,17 @@ class Actuators:
         at_end = (wish == limits.low) | (wish == limits.high)
         needless = (abs(wish - self._base) < self._deadband) & ((wish == self._base) | ~at_end)
         # Until we have written once, the register may hold an old request.
-        needless &= ~np.isnan(self._command) & ~self.lost
+        needless &= ~np.isnan(self.command) & ~self.lost
         return Orders(np.where(needless, np.nan, wish), limits.window(self._base), ack=True, heartbeat=True)
 
     def wrote(self, written: Array) -> None:
         stands = np.where(np.isnan(written), self._base, written)
-        self._command = stands
+        self.command = stands
         self._owed = np.nan_to_num(self._wish - stands)
 
     def follow(self, now: float) -> str | None:
         """Once per step. Trims out a small, steady miss, and reports an actuator that does not follow."""
-        gap = self._command - self.position
+        gap = self.command - self.position
         close = abs(gap) <= self._allowed
         self._trim = self._trim - TRIM_RATE * np.where(close & self._measured, gap + self._trim, 0)
         nearing = (self.position - self._anchor) * np.sign(gap) > PROGRESS * self._span
@@ -86,6 +86,6 @@ class Actuators:
         )
         for i in np.flatnonzero(late):
             return (
-                f"{self._names[i]} does not follow: told {self._command[i]:g}, it is at {self.position[i]:g}"
+                f"{self._names[i]} does not follow: told {self.command[i]:g}, it is at {self.position[i]:g}"
             )
         return None

@@ -11,7 +11,7 @@ from nnedge.control.alarms import Alarms
 from nnedge.control.cycle import LINGER, Cycle
 from nnedge.control.engine import Engine
 from nnedge.control.guards.response import Response
-from nnedge.control.guards.sensors import Pulse, Sensor, screen, trip_of
+from nnedge.control.guards.sensors import Pulse, Sensor, Wipe, screen, trip_of
 from nnedge.control.modes import DRIVING, Mode, Request, mode_of
 from nnedge.control.move_timing import MoveTiming
 from nnedge.records import Array, Decision, Event, Orders, Path, Reading, Sample, Situation
@@ -49,8 +49,7 @@ class Supervisor:
         self._pulse = Pulse(plant.guards.stale_after)
         self._timing = MoveTiming()
         self._static = plant.process.kind == "static"
-        self._zero_results = np.array([tag.offset for tag in plant.controlled.values()])
-        self._zero_conditions = np.array([tag.offset for tag in plant.disturbances.values()])
+        self._wipe = Wipe(plant)
         self._bad_steps = self._failed_writes = 0
         self._last_part: int | None = None  # whose result came last; none on a line that has just started
         self._due = self._model_failing = self._just_reset = self._drove = False
@@ -81,6 +80,7 @@ class Supervisor:
         advance = periods if reading.advance is None else reading.advance
         self.number += advance
         stale = self._pulse.stale(now, reading.alive)
+        stale |= not self._static and self._wipe.wiped(reading, self._actuators.command)
         waiting = not (self.step or advance) and reading.unanswered and self.request != "shadow"
         if reading.advance:
             skipped = (
@@ -88,10 +88,10 @@ class Supervisor:
             )
             self.alarms.update("skipped-count", skipped if advance > 1 else None, linger=LINGER)
         if stale:
-            self._note_bad(["the PLC's program has stopped"], periods)
+            self._note_bad(["the PLC's program has stopped or restarted"], periods)
             self.cycle.forget()
-        elif self._static and advance > 1 and self._wiped(reading):
-            self._last_part = None
+        elif self._static and advance > 1 and self._wipe.blank(reading):
+            self._last_part = None  # a restart has zeroed the trigger too, which is no part
         elif advance or waiting:
             self._control(now, reading, before)
         elif not self._static:
@@ -195,14 +195,8 @@ class Supervisor:
         self._last_part = part
         if not self._static:
             return part
-        unset = np.isnan(reading.controlled).all() or np.array_equal(reading.controlled, self._zero_results)
+        unset = np.isnan(reading.controlled).all() or self._wipe.no_result(reading)
         return None if part == last or (last is None and unset) else part
-
-    def _wiped(self, reading: Reading) -> bool:
-        """A restart has zeroed the registers, and with them the trigger: that is no part."""
-        return np.array_equal(reading.controlled, self._zero_results) and np.array_equal(
-            reading.disturbances, self._zero_conditions
-        )
 
     def _check_trips(self, controlled: Array, reading: Reading) -> None:
         plant = self.plant

@@ -22,7 +22,7 @@ from nnedge.web.trend import thinned
 
 STATUS_AGE = 0.1  # seconds: however many ask, the loop answers this seldom
 HEALTH_AGE = 5.0
-HEALTH_SAMPLES = {"static": 50, "dynamic": 400}
+HEALTH_SAMPLES = {"static": 20, "dynamic": 400}
 
 
 class Facts:

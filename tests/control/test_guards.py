@@ -93,6 +93,7 @@ def test_a_process_at_rest_or_a_sensor_at_its_end_is_not_frozen(rests_at, loads)
 
 def test_a_steady_ramp_that_ends_is_not_frozen():
     bench = Bench(guards={"response": False})
+    bench.law.observe = bench.law.samples.append
     for step in range(60):
         bench.scan(y=80 + min(step, 30), d=step % 5)
     assert not bench.kinds
@@ -108,6 +109,22 @@ def test_a_stopped_plc_program_stops_the_heartbeat_then_goes_safe():
     bench.run(9, alive=nan)
     assert bench.mode == "fault" and bench.writes[-1] == 20
     assert bench.scan(alive=3).heartbeat and bench.mode == "auto"
+
+
+def test_the_zeros_of_a_restarted_plc_are_not_believed():
+    bench = Bench(kind="dynamic", u={"range": [0, 90]}, y={"trip": [50, 200]})
+    bench.run(3)
+    bench.scan(y=0, u=0, d=0)
+    assert not bench.run(3, y=0, d=0).heartbeat and bench.writes == [50] * 3 and len(bench.law.samples) == 2
+    assert bench.scan().heartbeat and bench.mode == "auto"
+
+
+@pytest.mark.parametrize("request_", ["shadow", "auto"])
+def test_a_shut_valve_and_no_flow_are_believed(request_):
+    bench = Bench(request_, kind="dynamic", u={"range": [0, 90]}, y={"setpoint": 0})
+    bench.d = bench.y = bench.register = 0.0
+    bench.run(20)
+    assert not bench.kinds and len(bench.law.samples) == 19
 
 
 @pytest.mark.parametrize("u", [READBACK, {}, {"max_step": 1}])

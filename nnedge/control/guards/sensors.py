@@ -1,4 +1,4 @@
-"""Readings that cannot be believed: bad quality, out of range, spiking, frozen or stale."""
+"""Readings that cannot be believed: bad quality, out of range, spiking, frozen, stale or wiped."""
 
 from collections.abc import Mapping
 from math import inf, isnan, nan
@@ -6,7 +6,7 @@ from math import inf, isnan, nan
 import numpy as np
 
 from nnedge.config import Disturbance, Plant
-from nnedge.records import Array
+from nnedge.records import Array, Reading
 
 SPIKE_SPAN = 0.1  # of the range
 SPIKE_RATIO = 10  # times the largest recent change
@@ -93,3 +93,27 @@ class Pulse:
         if count != self._count and not isnan(count):
             self._count, self._changed = count, now
         return now - self._changed > self._limit
+
+
+class Wipe:
+    """A PLC that has restarted shows raw zeros, which may all lie within their ranges."""
+
+    def __init__(self, plant: Plant) -> None:
+        self._results, self._moves, self._loads = (
+            [tag.offset for tag in tags.values()]
+            for tags in (plant.controlled, plant.manipulated, plant.disturbances)
+        )
+        self._wiped = False
+
+    def no_result(self, reading: Reading) -> bool:
+        return bool(reading.controlled.tolist() == self._results)
+
+    def blank(self, reading: Reading) -> bool:
+        return self.no_result(reading) and reading.disturbances.tolist() == self._loads
+
+    def wiped(self, reading: Reading, command: Array) -> bool:
+        """From the scan where the actuators too read zero against our command, until a sensor does not."""
+        told = command.tolist()
+        dropped = reading.manipulated.tolist() == self._moves != told and not isnan(sum(told))
+        self._wiped = self.blank(reading) and (self._wiped or dropped)
+        return self._wiped
