@@ -28,7 +28,9 @@ def _script(image: bytes) -> bytes:
     written = [n for n, kind in enumerate(kinds) if kind == 3] or [0]  # the registers, or else an output
     script = bytes([_FRAME, 6, 1, 3, 0, 0, 0, CHANNELS, _READING, 1, 200, _PAUSE + 4 * 45, 0])
     for step in range(6):
-        script += _write(CHANNELS + written[0], struct.pack(">H", 8000 + 300 * step) * max(len(written) - 1, 1))
+        script += _write(
+            CHANNELS + written[0], struct.pack(">H", 8000 + 300 * step) * max(len(written) - 1, 1)
+        )
         script += _write(CHANNELS + written[-1], struct.pack(">H", step + 1))
     script += bytes([_FRAME, 6, 1, 4, *ACTIVE_IMAGE.to_bytes(2), 0, 8]) + _write(STATE, b"\0\1")
     return script + b"".join(

@@ -28,13 +28,8 @@ static bool law_suits(const model *m) {
     const nn_fixed *net = &m->network;
     if (!header->results || header->moves > MAX_MOVES) return false;
     if (2u * net->signal_count + 4u * m->state_size > MODEL_MEMORY) return false;
-    if (header->dynamic) {
-        const int32_t *counts = (const int32_t *)m->law + 1;
-        return m->state_size && net->inputs == m->tag_count && counts[0] == header->results && counts[1] == header->moves;
-    }
-    const wear_formats *formats = m->law;
-    return net->inputs == header->conditions + header->results && net->outputs == header->moves &&
-           header->law_words == 1 && (formats->bits | formats->move_shift | formats->condition_shift) < 16;
+    if (!header->dynamic) return net->inputs == header->conditions + header->results && net->outputs == header->moves;
+    return m->state_size && net->inputs == m->tag_count && m->law[1] == header->results && m->law[2] == header->moves;
 }
 
 bool model_open(model *m, const image *holder) {
@@ -48,7 +43,7 @@ bool model_open(model *m, const image *holder) {
     m->tag_count = (uint8_t)tags;
     m->tags = (const void *)(header + 1);
     m->moves = (const void *)(start + moves_at);
-    m->law = start + law_at;
+    m->law = (const void *)(start + law_at);
     const int16_t *words = (const void *)(start + network_at);
     size_t count = (holder->model_size - network_at) / 2; /* of which the last may be padding */
     nn_fixed *net = &m->network;

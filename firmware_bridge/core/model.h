@@ -31,16 +31,11 @@ typedef struct {
     conversion to_counts;
 } model_move;
 
-/* The fraction bits of the wear layer's words, and the shifts that take the network's words to them. */
-typedef struct {
-    uint8_t bits, move_shift, condition_shift, spare;
-} wear_formats;
-
 typedef struct {
     const model_header *header;
     const model_tag *tags;
     const model_move *moves;
-    const void *law; /* wear_formats, or a dynamic law's parameters */
+    const int32_t *law; /* a dynamic law's parameters */
     nn_fixed network;
     size_t state_size; /* of a dynamic law, in 32-bit words */
     uint8_t tag_count;

@@ -47,17 +47,28 @@ static bool read_tags(uint8_t first, uint8_t count, int16_t *words) {
     return good;
 }
 
-static void apply(const int16_t *moves) {
-    for (uint8_t n = 0; n < own.model.header->moves; n++) {
-        const model_move *move = &own.model.moves[n];
-        int32_t now = bridge.values[n], least = now > move->max_step ? now - move->max_step : 0;
-        int32_t counts = convert(&move->to_counts, moves[n], least, now + move->max_step);
-        bridge_drive(n, counts < UINT16_MAX ? (uint16_t)counts : UINT16_MAX);
-    }
+static void apply(uint8_t n, int32_t word) {
+    const model_move *move = &own.model.moves[n];
+    int32_t now = bridge.values[n], least = now > move->max_step ? now - move->max_step : 0;
+    int32_t counts = convert(&move->to_counts, word, least, now + move->max_step);
+    bridge_drive(n, counts < UINT16_MAX ? (uint16_t)counts : UINT16_MAX);
 }
 
 static const int16_t *forward(void) {
     return nn_fixed_forward(&own.model.network, own.inputs, own.memory.signals + 2 * own.model.state_size);
+}
+
+/* Given the results that came, the network tells which moves the trained line would have needed for them. The
+   correction is how far the real moves lay from those. So the results' noise is in the target of learning, where
+   it averages out. In an input it would flatten the gain. */
+static void learn(void) {
+    const int16_t *trained = forward();
+    int16_t needed[MAX_MOVES];
+    for (uint8_t n = 0; n < own.model.header->moves; n++) {
+        int32_t least = trained[n] - INT16_MAX, most = trained[n] + INT16_MAX;
+        needed[n] = (int16_t)(convert(&own.model.tags[n].to_word, bridge.values[n], least, most) - trained[n]);
+    }
+    standalone.changes += wear_learn(needed);
 }
 
 /* The results are of the last part, and the conditions of the next. Returns whether all were good. */
@@ -66,15 +77,13 @@ static bool step_part(void) {
     uint8_t conditions_at = header->moves + header->results;
     int16_t *aims = own.inputs + header->conditions;
     bool measured = read_tags(header->moves, header->results, aims);
-    if (measured && own.unbroken && header->learning) {
-        int16_t applied[MAX_MOVES];
-        read_tags(0, header->moves, applied);
-        standalone.changes += wear_learn(forward(), applied);
-    }
+    if (measured && own.unbroken && header->learning) learn();
     /* The setpoints follow the conditions, as on the network's inputs. */
     own.unbroken = read_tags(conditions_at, header->conditions + header->results, own.inputs);
-    if (own.unbroken) apply(wear_correct(forward(), own.inputs));
-    return measured && own.unbroken;
+    if (!own.unbroken) return false;
+    const int16_t *asked = forward(), *corrections = wear_correct(asked, own.inputs);
+    for (uint8_t n = 0; n < header->moves; n++) apply(n, asked[n] + corrections[n]);
+    return measured;
 }
 
 static bool step_period(void) {
@@ -89,7 +98,7 @@ static bool step_period(void) {
         nn_inverse_start(own.model.law, own.memory.state, own.inputs);
     }
     nn_inverse_step(own.model.law, own.memory.state, own.inputs, forward(), moves);
-    apply(moves);
+    for (uint8_t n = 0; n < header->moves; n++) apply(n, moves[n]);
     /* Kept as words, so that changes of less than a count add up. */
     memcpy(applied, moves, header->moves * sizeof *moves);
     return own.unbroken = true;

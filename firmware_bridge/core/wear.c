@@ -13,7 +13,7 @@
 #define UNSETTLED 3                    /* parts after a change in which a surprise needs no second one */
 
 static struct {
-    const wear_formats *formats;
+    uint8_t bits, condition_shift;
     uint8_t moves, conditions, unsettled;
     nn_fixed layer; /* its rows are the gains on the moves, those on the conditions, and the offsets */
     int16_t words[DESCRIPTION + MAX_WEIGHTS], residues[MAX_WEIGHTS];
@@ -25,16 +25,17 @@ static struct {
 
 void wear_start(const model *of) {
     memset(&own, 0, sizeof own);
-    own.formats = of->law;
+    own.bits = (uint8_t)of->network.layers[of->network.depth - 1].output_bits;
+    /* The conditions count half, so that a worn actuator is learnt as a gain on the moves. */
+    own.condition_shift = of->network.input_bits >= own.bits ? of->network.input_bits + 1 - own.bits : 0;
     own.moves = of->header->moves;
     own.conditions = of->header->conditions;
-    const int16_t bits = own.formats->bits, inputs = own.moves + own.conditions;
+    const int16_t bits = own.bits, inputs = own.moves + own.conditions;
     const int16_t description[DESCRIPTION] = {NN_FIXED_VERSION, inputs, bits, 1, 0, /* then the one layer */
                                               own.moves, NN_LINEAR, bits + WEIGHT_BITS, bits};
     memcpy(own.words, description, sizeof description);
     nn_fixed_open(&own.layer, own.words, DESCRIPTION + (inputs + 1u) * own.moves);
     for (uint8_t n = 0; n < own.moves; n++) {
-        own.words[DESCRIPTION + n * own.moves + n] = 1 << WEIGHT_BITS;
         own.least_noise[n] = (int32_t)(of->moves[n].tolerance / 8 + 1) * NOISE_MEMORY;
         own.noise[n] = 2 * own.least_noise[n];
     }
@@ -42,8 +43,8 @@ void wear_start(const model *of) {
 
 const int16_t *wear_correct(const int16_t *asked, const int16_t *conditions) {
     int16_t *input = own.inputs;
-    for (uint8_t n = 0; n < own.moves; n++) *input++ = asked[n] >> own.formats->move_shift;
-    for (uint8_t n = 0; n < own.conditions; n++) *input++ = conditions[n] >> own.formats->condition_shift;
+    for (uint8_t n = 0; n < own.moves; n++) *input++ = asked[n];
+    for (uint8_t n = 0; n < own.conditions; n++) *input++ = conditions[n] >> own.condition_shift;
     return nn_fixed_forward(&own.layer, own.inputs, own.given);
 }
 
@@ -62,7 +63,7 @@ static void follow_drift(const int16_t *needed) {
    is too large for the distance from there is a jump, and goes to the offsets alone. */
 static void follow_change(const int16_t *needed, const int32_t *miss) {
     int16_t *gains = own.words + DESCRIPTION, *offsets = gains + own.layer.inputs * own.moves;
-    const int32_t one = (int32_t)1 << own.formats->bits;
+    const int32_t one = (int32_t)1 << own.bits;
     int64_t distance = 0, size = 0; /* both squared */
     for (uint8_t n = 0; n < own.moves; n++) {
         distance += (int64_t)(own.inputs[n] - own.anchor[n]) * (own.inputs[n] - own.anchor[n]);
@@ -79,15 +80,11 @@ static void follow_change(const int16_t *needed, const int32_t *miss) {
         offsets[n] = saturated(offsets[n] + (needed[n] - own.given[n]) * (1 << WEIGHT_BITS) / one);
 }
 
-bool wear_learn(const int16_t *effective, const int16_t *applied) {
-    int16_t needed[MAX_MOVES];
+bool wear_learn(const int16_t *needed) {
     int32_t miss[MAX_MOVES];
     int64_t agreement = 0;
     bool surprise = false;
     for (uint8_t n = 0; n < own.moves; n++) {
-        /* The moves that would have met the setpoints, by the trained network's own gain. The result's noise
-           lies in this target, where it averages out. In an input it would flatten the gain. */
-        needed[n] = saturated(applied[n] + own.inputs[n] - (effective[n] >> own.formats->move_shift));
         miss[n] = needed[n] - own.given[n];
         int32_t size = labs(miss[n]) * NOISE_MEMORY, *noise = &own.noise[n], most = *noise * 5 / 2;
         surprise |= size > SURPRISE * *noise;

@@ -23,6 +23,14 @@ class Regulator:
     outputs: list[str]
     law: NDArray[np.int32] | None = None  # of a dynamic process: what csrc/core/nn_inverse.h calls params
 
+    @property
+    def state_size(self) -> int:
+        """The 32-bit words that a dynamic law remembers."""
+        if self.law is None:
+            return 0
+        net = self.network
+        return int(lib.nn_inverse_state_size(pointer(self.law), self.law.size, net.inputs, net.outputs))
+
 
 def stored_regulator(plant: Plant, folder: Path) -> Regulator:
     with Store(folder) as store:
@@ -52,16 +60,6 @@ def opened(network: FixedMLP) -> Any:
     net, words = Struct("nn_fixed").c, network.words
     lib.nn_fixed_open(net, pointer(words), words.size)
     return net
-
-
-def state_size(regulator: Regulator) -> int:
-    """The 32-bit words that a dynamic law remembers."""
-    law, network = regulator.law, regulator.network
-    return (
-        0
-        if law is None
-        else int(lib.nn_inverse_state_size(pointer(law), law.size, network.inputs, network.outputs))
-    )
 
 
 def _labels(tags: Mapping[str, Tag]) -> list[str]:

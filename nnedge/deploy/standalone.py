@@ -2,16 +2,17 @@
 
 import math
 import struct
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nnedge.config import Plant, Tag
-from nnedge.deploy.regulator import Regulator, opened, state_size, stored_regulator
+from nnedge.config import Controlled, Manipulated, Plant, Tag
+from nnedge.deploy.regulator import Regulator, opened, stored_regulator
 from nnedge.errors import InputError
-from nnedge.io.board.wiring import NO_READING, Channel, channels_of
+from nnedge.io.board.wiring import NO_READING, channels_of
 from nnedge.networks.fixed import FixedMLP
 from nnedge.networks.network import Scaling
 
@@ -54,64 +55,49 @@ def stored_model(plant: Plant, folder: Path) -> BoardModel:
 def board_model(plant: Plant, regulator: Regulator) -> BoardModel:
     network = regulator.network
     assert isinstance(network, FixedMLP)
-    law = (
-        _static_law(plant, network) if regulator.law is None else _dynamic_law(plant, network, regulator.law)
-    )
+    dynamic = regulator.law
+    law = _static_law(plant, network) if dynamic is None else _dynamic_law(plant, network, dynamic)
     channels = channels_of(plant)
     keys = [channel.key for channel in channels]
-    roles = plant.manipulated, plant.controlled, plant.disturbances
+    roles: tuple[Mapping[str, Tag], ...] = plant.manipulated, plant.controlled, plant.disturbances
     section = struct.pack(
         "<7BxIHH",
-        plant.process.kind == "dynamic",
+        dynamic is not None,
         plant.control.learning,
         *map(len, roles),
         *(keys.index(key) if key in keys else _NO_CHANNEL for key in ("io.trigger", "io.enable")),
         round(1000 * plant.process.period),
         min(plant.guards.bad_steps, 0xFFFF),
-        len(_padded(law.parameters)) // 4,
+        len(law.parameters) // 4,
     )
-    tags: list[tuple[Tag, tuple[float, float]]] = [
-        (tag, tag.range) for role in roles for tag in role.values()
-    ]
-    tags += [(tag, tag.setpoint_limits) for tag in plant.controlled.values()]
-    lines = [
-        _counts_to_words(channel, tag, offset, scale)
-        for channel, (tag, _), offset, scale in zip(
-            channels, tags, law.words.offset, law.words.scale, strict=False
-        )
-    ]
-    for channel, (tag, bounds), line in zip(channels, tags, lines, strict=False):
-        low, high = channel.within(tag, bounds)
-        section += struct.pack("<HH", low, min(high, channel.top)) + _conversion(*line)
-    for n, moved in enumerate(plant.manipulated.values()):
-        step = abs((moved.max_step or math.inf) / moved.scale) * channels[n].per_raw + 1e-6
-        if step < 1:
-            raise InputError(f"{keys[n].removesuffix('address')}max_step is less than one step of the pin")
-        gain, offset = lines[n]
-        section += struct.pack("<HH", int(min(step, NO_READING)), law.tolerances[n]) + _conversion(
-            1 / gain, -offset / gain
-        )
-    section += _padded(law.parameters) + _padded(network.words.astype("<i2").tobytes())
-    return BoardModel(section, 2 * opened(network).signal_count + 4 * state_size(regulator))
+    tags, moves = [*(tag for role in roles for tag in role.values()), *plant.controlled.values()], b""
+    for n, (tag, channel) in enumerate(zip(tags, channels, strict=False)):
+        low, high = channel.within(tag, tag.range)
+        if isinstance(tag, Controlled) and channel.key.endswith(".setpoint_address"):
+            low, high = channel.within(tag, tag.setpoint_limits)
+        gain = tag.scale / channel.per_raw / law.words.scale[n]
+        offset = (tag.offset - law.words.offset[n]) / law.words.scale[n]
+        section += struct.pack("<HH", low, min(high, channel.top)) + _conversion(gain, offset)
+        if isinstance(tag, Manipulated):
+            step = int(min(abs((tag.max_step or math.inf) / tag.scale) * channel.per_raw + 1e-6, NO_READING))
+            if not step:
+                raise InputError(f"{channel.key}: one step of this pin is more than max_step")
+            moves += struct.pack("<HH", step, law.tolerances[n]) + _conversion(1 / gain, -offset / gain)
+    words = network.words.astype("<i2").tobytes()
+    section += moves + law.parameters + words + bytes(len(words) % 4)
+    return BoardModel(section, 2 * opened(network).signal_count + 4 * regulator.state_size)
 
 
 def _static_law(plant: Plant, network: FixedMLP) -> _Law:
-    """The wear layer's words reach over the actuators' ranges, and it sees the conditions at half size."""
-    conditions, (inputs, outputs), net = len(plant.disturbances), network.word_scaling, opened(network)
-    bits = round(math.log2(network.scaling[1].scale[0] / outputs.scale[0]))
-    reach = np.abs(outputs.to_network(plant.ranges(plant.manipulated.values()))).max() / 32767
-    widened = min(math.ceil(math.log2(max(reach, 1))), bits)
-    formats = bytes([bits - widened, widened, np.clip(net.input_bits - bits + widened + 1, 0, 15)])
-
-    scale = outputs.scale * 2**widened
+    conditions, (inputs, outputs) = len(plant.disturbances), network.word_scaling
     slopes = network.jacobian(np.r_[inputs.offset[:conditions], plant.setpoints])[:, conditions:]
     allowed = [tag.tolerance or _DEFAULT_TOLERANCE * tag.span for tag in plant.controlled.values()]
-    tolerances = np.minimum(np.abs(slopes) @ allowed / np.abs(scale), 0xFFFF)
+    tolerances = np.minimum(np.abs(slopes) @ allowed / np.abs(outputs.scale), 0xFFFF)
     words = Scaling(
         np.r_[outputs.offset, inputs.offset[conditions:], inputs.offset],
-        np.r_[scale, inputs.scale[conditions:], inputs.scale],
+        np.r_[outputs.scale, inputs.scale[conditions:], inputs.scale],
     )
-    return _Law(formats, words, tolerances.astype(int).tolist())
+    return _Law(b"", words, tolerances.astype(int).tolist())
 
 
 def _dynamic_law(plant: Plant, network: FixedMLP, parameters: NDArray[np.int32]) -> _Law:
@@ -122,10 +108,6 @@ def _dynamic_law(plant: Plant, network: FixedMLP, parameters: NDArray[np.int32])
     )
 
 
-def _counts_to_words(channel: Channel, tag: Tag, offset: float, scale: float) -> tuple[float, float]:
-    return tag.scale / channel.per_raw / scale, (tag.offset - offset) / scale
-
-
 def _conversion(gain: float, offset: float) -> bytes:
     """round(value × gain + offset) in integers, with as many fraction bits as fit."""
     offset = (offset + 0.5) / 2**16
@@ -133,7 +115,3 @@ def _conversion(gain: float, offset: float) -> bytes:
     if shift < 0:
         raise InputError("board.standalone: a tag's scale is far too coarse for the range that the model saw")
     return struct.pack("<iiI", round(gain * 2**shift), round(offset * 2**shift), shift)
-
-
-def _padded(data: bytes) -> bytes:
-    return data + bytes(-len(data) % 4)

@@ -9,35 +9,38 @@ import jinja2
 import numpy as np
 from numpy.typing import NDArray
 
-from nnedge.deploy.regulator import Regulator, opened, state_size
+from nnedge.deploy.regulator import Regulator, opened
 from nnedge.kernel import CORE_SOURCES
 from nnedge.networks.fixed import FixedMLP
 from nnedge.networks.mlp import MLP
+from nnedge.records import Array
 
 VECTORS = 16
-_FLOAT_KERNEL = ("nn_float.c", "nn_float.h", "nn_activation.inc")
-_FIXED_KERNEL = ("nn_fixed.c", "nn_fixed.h", "nn_fixed.inc")
-_LAW_KERNEL = ("nn_inverse.c", "nn_inverse.h")
-_SHARED_KERNEL = ("nn_activation.h", "nn_scalar.inc")
 _GENERATED = ("nnedge_model.h", "nnedge_model.c", "nnedge_selftest.c")
 
 
 def write_c(regulator: Regulator, folder: Path) -> None:
-    network, law = regulator.network, None
+    network, kernel = regulator.network, ["nn_activation.h", "nn_scalar.inc"]
     if regulator.law is not None:
         network = network if isinstance(network, FixedMLP) else network.quantize()  # the law is in integers
-        law = {"parameters": regulator.law, "state_size": state_size(regulator), "moves_at": regulator.law[1]}
-    fixed = isinstance(network, FixedMLP)
-    inputs, outputs = network.word_scaling if isinstance(network, FixedMLP) else network.scaling
+        kernel += ["nn_inverse.c", "nn_inverse.h"]
     rows = network.scaling[0].from_network(np.random.default_rng(0).uniform(-1, 1, (VECTORS, network.inputs)))
-    if isinstance(network, FixedMLP):  # at the middle of a word, where no rounding is in doubt
-        rows = inputs.from_network(network.encode(rows))
-    rows = rows.astype(np.float32)
-    answers = network.predict(rows.astype(np.float64))
+    if isinstance(network, FixedMLP):
+        inputs, outputs = network.word_scaling
+        rows = inputs.from_network(
+            network.encode(rows)
+        )  # in the middle of a word, so no rounding is in doubt
+        kernel += ["nn_fixed.c", "nn_fixed.h", "nn_fixed.inc"]
+    else:
+        inputs, outputs = network.scaling
+        kernel += ["nn_float.c", "nn_float.h", "nn_activation.inc"]
+    rows = rows.astype(np.float32).astype(np.float64)
+    answers = network.predict(rows)
     values = {
         "shape": network.shape,
-        "fixed": fixed,
-        "law": law,
+        "fixed": isinstance(network, FixedMLP),
+        "law": regulator.law,
+        "state_size": regulator.state_size,
         "inputs": regulator.inputs,
         "outputs": regulator.outputs,
         "scalings": {
@@ -61,18 +64,14 @@ def write_c(regulator: Regulator, folder: Path) -> None:
     templates.filters |= {"numbers": _numbers, "comment": _comment}
     texts = {name: templates.get_template(f"{name}.jinja").render(values) for name in _GENERATED}
     folder.mkdir(parents=True, exist_ok=True)
-    for name in (
-        *_SHARED_KERNEL,
-        *(_FIXED_KERNEL if fixed else _FLOAT_KERNEL),
-        *(_LAW_KERNEL if law else ()),
-    ):
+    for name in kernel:
         (folder / name).write_bytes((CORE_SOURCES / name).read_bytes())
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8")
 
 
-def _fixed_values(network: FixedMLP, rows: NDArray[np.float32]) -> dict[str, Any]:
-    words = network.encode(rows.astype(np.float64))
+def _fixed_values(network: FixedMLP, rows: Array) -> dict[str, Any]:
+    words = network.encode(rows)
     return {
         "words": network.words,
         "net": opened(network),

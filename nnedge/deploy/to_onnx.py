@@ -1,6 +1,7 @@
 """A regulator as ONNX, in float32 and in plain operators that small runtimes have."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,7 +25,7 @@ class _Graph:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
 
-    def add(self, operator: str, *operands: str | ArrayLike, **attributes: int) -> str:
+    def add(self, operator: str, *operands: str | ArrayLike, **attributes: Any) -> str:
         """Operands are the names of earlier results, or constants."""
         name = f"{operator.lower()}_{len(self.nodes)}"
         names = [operand if isinstance(operand, str) else f"{name}_{n}" for n, operand in enumerate(operands)]

@@ -54,7 +54,10 @@ def test_the_emulated_cortex_m_holds_the_rebar_line_exactly_as_the_desktop_does(
 
 
 def test_before_it_learns_its_moves_are_those_of_predict(desktop):
-    master, line = controlling(desktop.registers, altered(REBAR, {"control": {"learning": False}})), Rebar(steps=30)
+    master, line = (
+        controlling(desktop.registers, altered(REBAR, {"control": {"learning": False}})),
+        Rebar(steps=30),
+    )
     low, high = REBAR.ranges([*REBAR.disturbances.values(), *REBAR.controlled.values()])
     for _ in range(300):
         counts = readings(master, line)
@@ -120,7 +123,10 @@ def test_a_master_that_stops_writing_results_gets_the_safe_value(desktop):
 
 
 def test_moves_keep_max_step(desktop):
-    master, line = controlling(desktop.registers, altered(REBAR, {"manipulated": {"Qy": {"max_step": 7.01}}})), Rebar()
+    master, line = (
+        controlling(desktop.registers, altered(REBAR, {"manipulated": {"Qy": {"max_step": 7.01}}})),
+        Rebar(),
+    )
     moves = [220.0]
     for _ in range(100):
         moves.extend(master.moves(master.step(readings(master, line))))

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nnedge.errors import InputError
+from nnedge.io.board import BoardPort
 from nnedge.io.board.image import pack_image
 from nnedge.io.board.wiring import Kind, channels_of
 from tests.firmware.plants import oven
@@ -17,6 +18,12 @@ def test_pins_go_by_the_names_on_the_board(address, pin):
 def test_a_negative_scale_inverts_a_pin():
     heater = channels_of(oven(safe=(10, "10\nscale = -1\noffset = 100")))[0]
     assert (heater.low, heater.high, heater.rest) == (2000, 19000, 18000)
+
+
+def test_a_host_cannot_share_the_line_with_the_master_of_a_register():
+    plant = oven(address=('"analog:0"', '"register"'), deadline=(0.5, "0.5\nstandalone = true"))
+    with pytest.raises(InputError, match=r"controlled\.T\.address: the master"):
+        BoardPort(plant)
 
 
 @given(st.floats(1, 40), st.floats(41, 99), st.floats(1, 1e4), st.booleans())

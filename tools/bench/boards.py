@@ -29,7 +29,9 @@ from tools.emulators.standalone import Master, image_of, trained, wired
 
 def sizes(firmware: Path) -> tuple[int, int]:
     """Flash, and RAM without the stack."""
-    rows = [line.split() for line in subprocess.check_output(["size", "-A", firmware], text=True).splitlines()]
+    rows = [
+        line.split() for line in subprocess.check_output(["size", "-A", firmware], text=True).splitlines()
+    ]
     sections = {row[0]: int(row[1]) for row in rows if row and row[0].startswith(".")}
     return sections[".text"] + sections.get(".data", 0), sections.get(".data", 0) + sections[".bss"]
 
@@ -76,14 +78,17 @@ def standalone_steps(firmware: Path, plant: Plant, regulator: Regulator, process
 
 def whole_network(plant: Plant, regulator: Regulator) -> Rival:
     """For comparison: every weight learns, from each part's conditions, result and move."""
-    network, last = regulator.network.copy(), []
+    network = regulator.network.copy()
+    last: list[Array] = []
 
     def law(results: Array | None, conditions: Array, setpoints: Array) -> Array:
         if results is not None:
             network.partial_fit(np.r_[last[0], results], last[1])
-        moves = np.clip(network.predict(np.r_[conditions, setpoints]), *plant.ranges(plant.manipulated.values()))
-        last[:] = conditions, moves
-        return np.asarray(moves)
+        moves = np.clip(
+            network.predict(np.r_[conditions, setpoints]), *plant.ranges(plant.manipulated.values())
+        )
+        last[:] = conditions, np.asarray(moves)
+        return last[1]
 
     return law
 
@@ -111,7 +116,9 @@ def main() -> None:
             for learning in (False, True):
                 board, chosen = Desktop(desktop), altered(plant, {"control": {"learning": learning}})
                 flash(board.registers, image_of(chosen, regulator), lambda done: None)
-                scores[f"board, learning {learning}"] = parts_off(Trial(line), Master(plant, board.registers).law)
+                scores[f"board, learning {learning}"] = parts_off(
+                    Trial(line), Master(plant, board.registers).law
+                )
             print(f"  parts off among {PARTS:,}: {scores}", flush=True)
 
 

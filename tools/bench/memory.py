@@ -31,7 +31,9 @@ def measure(name: str, law: str, folder: Path) -> str:
                 for _ in range(STEPS):
                     plc.step(5)
                     time.sleep(0.01)  # the learner's turn
-                children = " ".join(path.read_text() for path in Path(f"/proc/{run.pid}/task").glob("*/children"))
+                children = " ".join(
+                    path.read_text() for path in Path(f"/proc/{run.pid}/task").glob("*/children")
+                )
                 page = max(map(peak_megabytes, children.split()), default=0)
                 return f"control process {peak_megabytes(run.pid):.1f} MB, the page's {page:.1f} MB"
             finally:

@@ -4,4 +4,6 @@ from tools.emulators.emulator import Emulator
 from tools.emulators.microbit import Microbit
 from tools.emulators.uno import Uno
 
+__all__ = ["BOARDS", "Emulator", "Microbit", "Uno"]
+
 BOARDS: dict[str, type[Emulator]] = {"uno": Uno, "microbit": Microbit}

@@ -54,7 +54,7 @@ class Desktop:
 
     def hear(self, data: bytes) -> bytes:
         size = self._core.desktop_hear(data, len(data)) & 0xFFFF
-        return (ctypes.c_char * size).in_dll(self._core, "desktop_sent").raw
+        return bytes((ctypes.c_char * size).in_dll(self._core, "desktop_sent"))
 
     def cut_power_during(self, write: int, bits_done: int) -> None:
         ctypes.c_uint32.in_dll(self._core, "desktop_cut_at").value = write

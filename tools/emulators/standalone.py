@@ -53,7 +53,9 @@ class Master:
         self._outputs = plant.ranges(plant.manipulated.values())
 
     def law(self, results: Array | None, conditions: Array, setpoints: Array) -> Array:
-        return self.moves(self.step(self.counts(setpoints if results is None else results, conditions, setpoints)))
+        return self.moves(
+            self.step(self.counts(setpoints if results is None else results, conditions, setpoints))
+        )
 
     def counts(self, *tags: Array) -> list[int]:
         (low, high), readings = self._inputs, np.concatenate(tags)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnedge.config import Plant
+from nnedge.errors import InputError
 from nnedge.io.board.image import PREFIX, settings_of
 from nnedge.io.board.registers import ACTIVE_IMAGE, CHANNELS, STATE, Registers, State
 from nnedge.io.board.wiring import NO_READING, Kind, channels_of
@@ -22,6 +23,11 @@ class BoardPort:
 
     def __init__(self, plant: Plant) -> None:
         self._channels = channels_of(plant)
+        for channel in self._channels:
+            if channel.kind is Kind.REGISTER and not channel.key.endswith(".setpoint_address"):
+                raise InputError(
+                    f"{channel.key}: the master that writes this register needs the line to itself"
+                )
         self._settings = settings_of(plant)
         self._standalone = plant.board.standalone
         self._index = {channel.address: n for n, channel in enumerate(self._channels)}

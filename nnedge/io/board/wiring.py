@@ -26,12 +26,13 @@ class Kind(IntEnum):
 
 
 _OUTPUTS = {"pwm": Kind.PWM, "relay": Kind.RELAY, "digital": Kind.DIGITAL_OUT}
-_MEASURES = {"analog": Kind.ANALOG, "register": Kind.REGISTER}
-_CONDITIONS = _MEASURES | {"digital": Kind.DIGITAL_IN}
-_SIGNALS = {
-    "enable": {"digital": Kind.DIGITAL_IN, "register": Kind.REGISTER},
-    "trigger": {"counter": Kind.COUNTER, "register": Kind.REGISTER},
-}
+_ANALOG, _DIGITAL, _REGISTER = (
+    {"analog": Kind.ANALOG},
+    {"digital": Kind.DIGITAL_IN},
+    {"register": Kind.REGISTER},
+)
+_MEASURES = _ANALOG | _REGISTER
+_SIGNALS = {"enable": _DIGITAL | _REGISTER, "trigger": {"counter": Kind.COUNTER} | _REGISTER}
 
 
 @dataclass(frozen=True)
@@ -70,20 +71,19 @@ def channels_of(plant: Plant) -> list[Channel]:
             raise InputError(f"io.{key} is for a PLC; remove it. A board watches the writes to its outputs")
     found = [_output(name, tag) for name, tag in plant.manipulated.items()]
     found += [_input(f"controlled.{name}", tag, _MEASURES) for name, tag in plant.controlled.items()]
-    found += [_input(f"disturbances.{name}", tag, _CONDITIONS) for name, tag in plant.disturbances.items()]
+    found += [
+        _input(f"disturbances.{name}", tag, _DIGITAL | _MEASURES) for name, tag in plant.disturbances.items()
+    ]
     for name, tag in plant.controlled.items():
-        if tag.setpoint_address or plant.board.standalone:
-            channel = _locate(
-                f"controlled.{name}.setpoint_address", tag.setpoint_address or "register", _MEASURES
-            )
+        key = f"controlled.{name}.setpoint_address"
+        if tag.setpoint_address:
+            found.append(_locate(key, tag.setpoint_address, _ANALOG))
+        elif plant.board.standalone:
+            channel = _locate(key, "register", _MEASURES)
             found.append(replace(channel, rest=round(channel.counts(tag, tag.setpoint))))
-    for name, moved in plant.manipulated.items():
+    for n, (name, moved) in enumerate(plant.manipulated.items()):
         if moved.readback not in (None, moved.address):
-            kinds = (
-                {"digital": Kind.DIGITAL_IN}
-                if found[list(plant.manipulated).index(name)].top == 1
-                else _MEASURES
-            )
+            kinds = _DIGITAL if found[n].kind is Kind.DIGITAL_OUT else _ANALOG
             found.append(_locate(f"manipulated.{name}.readback", moved.readback, kinds))
     for key, kinds in _SIGNALS.items():
         if address := getattr(plant.io, key):
