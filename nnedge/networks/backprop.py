@@ -13,7 +13,7 @@ from nnedge.networks.shape import Shape
 from nnedge.records import Array
 
 MOMENTUM = 0.8
-STEPS = 1_000_000  # a fit's default effort, in whole passes and never fewer than MIN_PASSES
+STEPS = 2_000_000  # a fit's default effort, in whole passes and never fewer than MIN_PASSES
 MIN_PASSES, MAX_PASSES = 100, 7000
 STAGES = 50  # how often a fit revises its rate and looks at its held-out rows
 
@@ -103,6 +103,8 @@ def _anneal(
     held, kept = (order[: len(x) // 8], order[len(x) // 8 :]) if len(x) >= 80 else (order, order)
     check, x, y = (x[held], y[held]), x[kept], y[kept]
     rate, momentum = settings(core.shape, None, momentum)
+    # Bolder than a lone step may be, since a stage that diverges is undone. But a jolt can kill ReLU units.
+    rate = min(0.9, rate * (2 if any(a.name == "relu" for a in core.shape.activations) else 4))
     best, least, done = core.get_weights(), core.errors(*check).sum(), 0
     while done < passes:
         decayed = rate * min(1.0, 2.02 - 2 * done / passes)

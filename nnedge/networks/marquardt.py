@@ -31,6 +31,8 @@ def train(
     if penalty is not None:
         return _descend(core, x, y, goal, iterations or ITERATIONS, _Prior(penalty, y.shape[1]))
     start, early = core.get_weights(), _Evidence(core.shape, y, WARM_UPS[0])
+    if y.size < len(start):  # or it would pass through every row before the evidence could speak
+        early.penalty[early.groups > 0] = 3e-3
     first = _descend(core, x, y, goal, iterations or ITERATIONS, early)
     variance = float(y.var(axis=0).mean())
     if iterations or len(core.shape.sizes) == 2 or first.error <= max(goal, 1e-4 * variance):
