@@ -120,7 +120,7 @@ class MLP(Layered):
         shape = Shape.from_state(state["shape"])
         net = cls(shape.sizes, shape.activations, linear_path=shape.linear_path)
         net.weights, net.scaling = state["weights"], cls._scaling_from(state)
-        net._reach = _widened(net._reach, state["reach"])
+        net._reach = _widened(net._reach, state["reach"].astype(np.float64, casting="equiv"))
         return net
 
     def _trainer(self, trainer: str | None, penalty: ArrayLike | None, rate: float | None) -> str:

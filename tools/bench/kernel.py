@@ -66,7 +66,7 @@ def _contenders(sizes: tuple[int, ...], floats: Any, fixed: Any, file: Path) -> 
     x, y = (
         np.random.default_rng(0).uniform(-1, 1, (64, n)).astype(np.float32) for n in (sizes[0], sizes[-1])
     )
-    words, signals = quantized.encode(x[0]), aligned(packed.signal_count, np.int16)
+    words, signals = quantized.encode(x).ravel(), aligned(packed.signal_count, np.int16)
     fann_words = (x[0] * 1024).astype(np.int32)
     return [
         (_burst(floats.our_forward, net, x[0].copy(), work), _burst(floats.fann_forward, fann, x[0].copy())),

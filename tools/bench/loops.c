@@ -6,6 +6,8 @@
 #include <floatfann.h>
 #endif
 
+#include <string.h>
+
 #include "vector/kernels.h"
 
 enum { ROWS = 64 };
@@ -18,7 +20,10 @@ void fann_forward(struct fann *net, fann_type *x, long count)
 #ifdef FIXED
 void our_forward(const nn_packed *net, int16_t *x, int16_t *signals, long count)
 {
-    while (count--) x[0] = net->kernels->forward_fixed(net, x, signals)[0];
+    while (count--) { /* 32 bits are written, as for FANN: a load of a pair would wait for half of one */
+        int32_t pair = (uint16_t)net->kernels->forward_fixed(net, x, signals)[0];
+        memcpy(x, &pair, sizeof pair);
+    }
 }
 #else
 void our_forward(const nn_mlp *net, float *x, float *work, long count)
