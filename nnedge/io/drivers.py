@@ -8,7 +8,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
-from itertools import permutations
+from itertools import product
 from types import ModuleType
 
 from nnedge.config.io import Io
@@ -44,9 +44,9 @@ def make_port(io: Io, addresses: Mapping[str, str]) -> Port:
                 raise InputError("nnedge reads this, but it is a command; write a question, with no {}")
             if not places[key].readable and key.endswith(".address") and _readback(key) not in addresses:
                 raise InputError('a command cannot be read, so add a question, such as readback = "R1"')
-    for ours, other in permutations(places, 2):
+    for ours, other in product(filter(_is_written, places), places):
         own_readback = other == _readback(ours) and places[ours] == places[other]
-        if _is_written(ours) and places[ours].overlaps(places[other]) and not own_readback:
+        if other != ours and places[ours].overlaps(places[other]) and not own_readback:
             raise InputError(
                 f"{ours} = {addresses[ours]!r} overlaps {other} = {addresses[other]!r}, "
                 "so writing the one would change the other; move one of them"

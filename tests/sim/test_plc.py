@@ -109,7 +109,7 @@ def test_a_file_of_the_user_is_left_alone(name, tmp_path):
 
 
 def test_the_command_keeps_edits_to_its_own_files(tmp_path):
-    with Plc(PROCESSES["rebar"]()) as plc:
+    with Plc(PROCESSES["rebar"](), period=0.001) as plc:
         plant_file, _ = write_files(plc, tmp_path)
     plant_file.write_text(edited := plant_file.read_text().replace("safe = 220", "safe = 200"))
     options = ["--dir", tmp_path, "--port", str(plc.port), "--period", "0.01", "--steps", "3"]

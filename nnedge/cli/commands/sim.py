@@ -40,7 +40,8 @@ def command(
         plant_file, history_file = write_files(plc, folder)
         kept, served = read_plant(plant_file), parse_plant(plc.plant_toml())
         assert served.io
-        if not kept.io or kept.io.url != served.io.url or not (static or kept.process == served.process):
+        keeps_up = kept.process.period <= pace / 2 if static else kept.process.period == pace
+        if not (keeps_up and kept.io and kept.io.url == served.io.url):
             raise InputError(
                 f"{plant_file} was written for another --port or --period; "
                 "give those again, or choose another folder with --dir"
