@@ -26,7 +26,7 @@ static bool tags_suit(const model *m, const image *holder) {
 static bool law_suits(const model *m) {
     const model_header *header = m->header;
     const nn_fixed *net = &m->network;
-    if (!header->results || header->moves > MAX_MOVES) return false;
+    if (!header->results || header->moves > MAX_MOVES || header->move_bits > 15) return false;
     if (2u * net->signal_count + 4u * m->state_size > MODEL_MEMORY) return false;
     if (!header->dynamic) return net->inputs == header->conditions + header->results && net->outputs == header->moves;
     return m->state_size && net->inputs == m->tag_count && m->law[1] == header->results && m->law[2] == header->moves;

@@ -15,7 +15,8 @@ typedef struct {
 } conversion;
 
 typedef struct {
-    uint8_t dynamic, learning, moves, results, conditions, trigger, enable, spare;
+    uint8_t dynamic, learning, moves, results, conditions, trigger, enable;
+    uint8_t move_bits; /* to learning, a large move is 2^move_bits words */
     uint32_t period_ms;
     uint16_t bad_steps, law_words;
 } model_header;

@@ -13,7 +13,7 @@
 #define UNSETTLED 3                    /* parts after a change in which a surprise needs no second one */
 
 static struct {
-    uint8_t bits, condition_shift;
+    uint8_t bits, condition_bits;
     uint8_t moves, conditions, unsettled;
     nn_fixed layer; /* its rows are the gains on the moves, those on the conditions, and the offsets */
     int16_t words[DESCRIPTION + MAX_WEIGHTS], residues[MAX_WEIGHTS];
@@ -25,9 +25,9 @@ static struct {
 
 void wear_start(const model *of) {
     memset(&own, 0, sizeof own);
-    own.bits = (uint8_t)of->network.layers[of->network.depth - 1].output_bits;
+    own.bits = of->header->move_bits;
     /* The conditions count half, so that a worn actuator is learnt as a gain on the moves. */
-    own.condition_shift = of->network.input_bits >= own.bits ? of->network.input_bits + 1 - own.bits : 0;
+    own.condition_bits = of->network.input_bits + 1;
     own.moves = of->header->moves;
     own.conditions = of->header->conditions;
     const int16_t bits = own.bits, inputs = own.moves + own.conditions;
@@ -41,15 +41,16 @@ void wear_start(const model *of) {
     }
 }
 
+static int16_t saturated(int64_t value) {
+    return (int16_t)(value < -INT16_MAX ? -INT16_MAX : value > INT16_MAX ? INT16_MAX : value);
+}
+
 const int16_t *wear_correct(const int16_t *asked, const int16_t *conditions) {
     int16_t *input = own.inputs;
     for (uint8_t n = 0; n < own.moves; n++) *input++ = asked[n];
-    for (uint8_t n = 0; n < own.conditions; n++) *input++ = conditions[n] >> own.condition_shift;
+    for (uint8_t n = 0; n < own.conditions; n++)
+        *input++ = saturated(conditions[n] * (1 << own.bits) >> own.condition_bits);
     return nn_fixed_forward(&own.layer, own.inputs, own.given);
-}
-
-static int16_t saturated(int64_t value) {
-    return (int16_t)(value < -INT16_MAX ? -INT16_MAX : value > INT16_MAX ? INT16_MAX : value);
 }
 
 static void follow_drift(const int16_t *needed) {

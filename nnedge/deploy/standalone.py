@@ -33,6 +33,7 @@ class _Law:
     parameters: bytes
     words: Scaling  # of the moves, the results, the conditions and the setpoints
     tolerances: list[int]  # of the moves, in words
+    move_bits: int = 0
 
 
 def stored_model(plant: Plant, folder: Path) -> BoardModel:
@@ -61,11 +62,12 @@ def board_model(plant: Plant, regulator: Regulator) -> BoardModel:
     keys = [channel.key for channel in channels]
     roles: tuple[Mapping[str, Tag], ...] = plant.manipulated, plant.controlled, plant.disturbances
     section = struct.pack(
-        "<7BxIHH",
+        "<8BIHH",
         dynamic is not None,
         plant.control.learning,
         *map(len, roles),
         *(keys.index(key) if key in keys else _NO_CHANNEL for key in ("io.trigger", "io.enable")),
+        law.move_bits,
         round(1000 * plant.process.period),
         min(plant.guards.bad_steps, 0xFFFF),
         len(law.parameters) // 4,
@@ -97,7 +99,9 @@ def _static_law(plant: Plant, network: FixedMLP) -> _Law:
         np.r_[outputs.offset, inputs.offset[conditions:], inputs.offset],
         np.r_[outputs.scale, inputs.scale[conditions:], inputs.scale],
     )
-    return _Law(b"", words, tolerances.astype(int).tolist())
+    spans = [tag.span for tag in plant.manipulated.values()] / np.abs(outputs.scale)
+    bits = int(np.clip(round(math.log2(spans.max() / 4)), 0, 14))
+    return _Law(b"", words, tolerances.astype(int).tolist(), bits)
 
 
 def _dynamic_law(plant: Plant, network: FixedMLP, parameters: NDArray[np.int32]) -> _Law:
