@@ -44,7 +44,7 @@ def control(net: nnedge.MLP | FixedMLP) -> Array:
     """Rows of Tf, Qy and Ts as the finishing temperature varies."""
     conditions = np.tile((LEAST + MOST) / 2, (7, 1))
     conditions[:, 3] = np.linspace(LEAST[3], MOST[3], 7)
-    flows = net.predict(np.column_stack([conditions, np.full(7, SETPOINT)]))[:, 0]
+    flows = net.predict(np.column_stack([conditions, np.full(7, SETPOINT)]))[:, 0].astype(float)
     return np.column_stack([conditions[:, 3], flows, tempering(conditions, flows)])
 
 

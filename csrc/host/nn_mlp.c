@@ -27,7 +27,7 @@ void nn_mlp_plan(nn_mlp *net)
         int fan_in = nn_round_up(layer->fan_in, lanes);
         layer->reshaped = layer->slope != 1.0f || layer->centre != 0.0f;
         layer->narrow = l > 0 && layer->units <= 4 && layer->units < lanes &&
-                        (layer->fan_in > 16 || layer->units == 1);
+                        (layer->fan_in > NN_FEW_INPUTS || layer->units == 1);
         layer->input_step = layer->narrow ? 1 : units;
         layer->unit_step = layer->narrow ? fan_in : 1;
         layer->weights = padded;

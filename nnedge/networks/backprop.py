@@ -66,7 +66,7 @@ def train(
     momentum: float,
     seed: int,
 ) -> Fit:
-    """With a given rate, plain passes over all rows. Without, the rate decays and the best weights are kept."""
+    """With a rate, plain passes over all rows. Without, the rate decays and the best weights are kept."""
     random = np.random.default_rng(seed)
     passes = passes or min(max(STEPS // len(x), MIN_PASSES), MAX_PASSES)
     if rate is None:

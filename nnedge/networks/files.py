@@ -11,7 +11,7 @@ from nnedge import archive
 from nnedge.archive import State
 from nnedge.errors import Failure, InputError
 
-# A state's "kind", and the module and class that read it. A file can choose among these, and run nothing else.
+# A state's "kind", and the module and class that read it. A file can run nothing but these.
 KINDS = {
     "mlp": ("mlp", "MLP"),
     "fixed-mlp": ("fixed", "FixedMLP"),

@@ -73,7 +73,7 @@ def _outputs(matrix: Array, activation: Activation, signals: Array) -> Array:
 def _rounded(shape: Shape, weights: Array, steps: Array, probes: Array) -> Array:
     """Round the weights one by one, each time moving the rest so that the outputs change least.
 
-    This is Babai's nearest plane. It matters to small networks, whose weights are large and cancel each other.
+    This is Babai's nearest plane. It matters to small networks, whose large weights cancel each other.
     """
     words = weights / steps
     if len(words) > MAX_COMPENSATED:

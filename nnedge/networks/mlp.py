@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,7 +27,7 @@ class MLP(Layered):
     """A multilayer perceptron that takes and gives engineering units. Threads may share one.
 
     `layers` counts the inputs and then each layer's units. `activation` is that of every hidden layer, or a
-    list of them, and `output` that of the last layer. With `linear_path`, the last layer reads the inputs too.
+    list of them, and `output` that of the last layer. With `linear_path`, the last also reads the inputs.
     """
 
     def __init__(
@@ -73,22 +73,24 @@ class MLP(Layered):
         resume: bool = False,
         goal: float = 0.0,
         iterations: int | None = None,
-        trainer: Literal["levenberg-marquardt", "backpropagation"] | None = None,
         penalty: ArrayLike | None = None,
         rate: float | None = None,
         momentum: float = backprop.MOMENTUM,
     ) -> Self:
         """Learn from the seed's weights and a new scaling or, with `resume`, from the present ones.
 
-        It stops at the mean squared error `goal`, in network units. `penalty` multiplies each squared weight
-        in Levenberg-Marquardt, and is otherwise set from the data. `rate` and `momentum` are backpropagation's.
+        It stops at the mean squared error `goal`, in network units. A `rate` asks for plain backpropagation.
+        A `penalty` on each squared weight asks for Levenberg-Marquardt, which else sets it from the data.
         """
         x, y = self._training_rows(x, y, iterations)
+        large = self.shape.weight_count > MARQUARDT_WEIGHTS
+        if penalty is not None and (rate is not None or self.shape.weight_count > MAX_MARQUARDT_WEIGHTS):
+            raise InputError(f"a penalty goes with no rate, and at most {MAX_MARQUARDT_WEIGHTS} weights")
         draft = self.copy()  # so that an interrupted fit changes nothing, and other threads need not wait
         if not resume:
             draft.scale_to(x, y).weights = self.shape.random_weights(self.seed)
         core, samples = draft._core, draft._samples(x, y)
-        if self._trainer(trainer, penalty, rate) == "backpropagation":
+        if rate is not None or (large and penalty is None):
             report = backprop.train(core, *samples, goal, iterations, rate, momentum, self.seed)
         else:
             report = marquardt.train(core, *samples, goal, iterations, self._penalty(penalty))
@@ -122,17 +124,6 @@ class MLP(Layered):
         net.weights, net.scaling = state["weights"], cls._scaling_from(state)
         net._reach = _widened(net._reach, state["reach"].astype(np.float64, casting="equiv"))
         return net
-
-    def _trainer(self, trainer: str | None, penalty: ArrayLike | None, rate: float | None) -> str:
-        small = self.shape.weight_count <= MARQUARDT_WEIGHTS and rate is None
-        trainer = trainer or ("levenberg-marquardt" if small or penalty is not None else "backpropagation")
-        if trainer not in ("levenberg-marquardt", "backpropagation"):
-            raise InputError(f'trainer must be "levenberg-marquardt" or "backpropagation", not {trainer!r}')
-        if (penalty if trainer == "backpropagation" else rate) is not None:
-            raise InputError("penalty belongs to Levenberg-Marquardt, and rate to backpropagation")
-        if trainer == "levenberg-marquardt" and self.shape.weight_count > MAX_MARQUARDT_WEIGHTS:
-            raise InputError(f"Levenberg-Marquardt takes at most {MAX_MARQUARDT_WEIGHTS} weights")
-        return trainer
 
     def _penalty(self, penalty: ArrayLike | None) -> Array | None:
         if penalty is None:

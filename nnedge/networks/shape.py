@@ -70,7 +70,7 @@ class Shape:
 
     @classmethod
     def of(cls, sizes: Sequence[int], activation: Any, output: str | Activation, linear_path: bool) -> Self:
-        """Check what a user gave. `activation` is one for all hidden layers, or a list of each one's or of all."""
+        """Check what a user gave. `activation` serves every hidden layer, or is a list, one a layer."""
         sizes = tuple(sizes) if np.iterable(sizes) else ()
         if not (2 <= len(sizes) <= MAX_LAYERS and all(isinstance(n, Integral) for n in sizes)):
             raise InputError(f"layers must list 2 to {MAX_LAYERS} whole numbers, such as [6, 12, 1]")
@@ -133,8 +133,8 @@ class Shape:
         for number, activation in enumerate(self.activations, 1):
             if activation.name in ("step", "sign"):
                 raise InputError(
-                    f"layer {number} uses {activation.name}, whose derivative is zero wherever it exists, so no "
-                    "error can be propagated back through it: use sigmoid or tanh, or train a Perceptron"
+                    f"layer {number} uses {activation.name}, whose derivative is zero wherever it exists, "
+                    "so no error can pass back through it: use sigmoid or tanh, or train a Perceptron"
                 )
 
     def state(self) -> State:

@@ -1,4 +1,4 @@
-"""Benchmark NEON beside Debian's arm64 FANN, modelled: instructions under qemu, and llvm-mca's cycles for them."""
+"""Benchmark NEON beside Debian's arm64 FANN: instructions under qemu, and llvm-mca's cycles for them."""
 
 import ctypes
 import re
@@ -71,7 +71,7 @@ def _save_fixed_fann(sizes: tuple[int, ...], file: Path) -> None:
 
 
 def _cycles(trace: list[str]) -> int:
-    """Every branch is given one target, and calls become branches, as llvm-mca would charge each 100 cycles."""
+    """Branches get one target, and calls become branches, as llvm-mca would charge each 100 cycles."""
     source = re.sub(r"\w+ <.*|//.*", lambda found: "" if found[0][0] == "/" else ".", "\n".join(trace))
     source = re.sub(r"(?m)^bl(r?)\t", r"b\1\t", source)
     views = "--instruction-info=false", "--resource-pressure=false"

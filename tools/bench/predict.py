@@ -8,7 +8,11 @@ from tools.bench.runtimes import litert_interpreter, onnx_session
 from tools.bench.timing import calls, compare, race
 
 # Beside onnxruntime for one row, and beside LiteRT and onnxruntime for a batch.
-TARGETS = {(6, 12, 12, 1): (6, 1.3, 1.3), (16, 32, 32, 2): (6, 1, 1.3), (32, 128, 128, 4): (4, 1, 1)}
+TARGETS: dict[tuple[int, ...], tuple[float | None, ...]] = {
+    (6, 12, 12, 1): (6, 1.3, 1.3),
+    (16, 32, 32, 2): (6, 1, 1.3),
+    (32, 128, 128, 4): (4, 1, 1),
+}
 BATCH = 4096
 
 

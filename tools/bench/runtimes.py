@@ -11,7 +11,8 @@ from tools.bench.peers import peer
 def onnx_session(net: MLP) -> Any:
     """Takes "x". Like the next, it leaves out the scaling, which is work that only we then do."""
     onnx, runtime = peer("onnx"), peer("onnxruntime")
-    nodes, constants, signal = [], [], "x"
+    constants: list[Any] = []
+    nodes, signal = [], "x"
     for number, matrix in enumerate(net.matrices()):
         names = [f"weights{number}", f"biases{number}"]
         parts = matrix[:-1].astype(np.float32), matrix[-1].astype(np.float32)

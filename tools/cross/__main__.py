@@ -43,11 +43,8 @@ def main() -> int:
             fixed, floating = distance(results, expected, "fixed"), distance(results, expected, "float")
             good = fixed == 0 and floating <= FLOAT_BOUND
             failed |= not good
-            words = "identical" if fixed == 0 else "DIFFERENT"
-            print(
-                f"{target.name:18} {kernel:7} fixed {words}, float within {floating:.1e}  {'ok' if good else 'FAILED'}",
-                flush=True,
-            )
+            verdict = f"fixed {'DIFFERENT' if fixed else 'identical'}, float within {floating:.1e}"
+            print(f"{target.name:18} {kernel:7} {verdict}  {'ok' if good else 'FAILED'}", flush=True)
     return int(failed)
 
 

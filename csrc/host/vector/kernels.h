@@ -13,8 +13,9 @@
 
 enum {
     NN_MAX_LANES = 16,
-    NN_PANEL = 4,
-    NN_BANDS = 3,
+    NN_FEW_INPUTS = 16,   /* up to this many, a layer of one unit is summed outside the vector unit */
+    NN_PANEL = 4,         /* rows that are eliminated together */
+    NN_BANDS = 3,         /* see combine_bands */
     NN_BLOCK_VECTORS = 3, /* a block of a batch is this many vectors of rows */
     NN_NORMAL_ROWS = 96   /* rows of J multiplied in single precision before their sum is widened */
 };

@@ -32,7 +32,9 @@ INLINE int padded(int count) { return (count + LANES - 1) & -LANES; }
 
 #include "radial.inc"
 
-#include "row.inc"
+#include "forward.inc"
+
+#include "backward.inc"
 
 #include "batch.inc"
 
@@ -42,6 +44,7 @@ INLINE int padded(int count) { return (count + LANES - 1) & -LANES; }
 
 #define QUOTE(name) #name
 #define KERNELS(name) \
-    const nn_kernels nn_##name = {QUOTE(name), LANES, forward, predict, learn, derive, block, gram, eliminate, forward_fixed}
+    const nn_kernels nn_##name = {QUOTE(name), LANES, forward, predict, learn, derive, \
+                                  block, gram, eliminate, forward_fixed}
 #define DEFINE_KERNELS(name) KERNELS(name)
 DEFINE_KERNELS(NAME);

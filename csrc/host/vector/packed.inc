@@ -91,8 +91,8 @@ static const int16_t *forward_fixed(const nn_packed *packed, const int16_t *x, i
         int16_t *out = signals + layer->output;
         if (net->linear_path && layer == last)
             memcpy(signals + layer[-1].output + layer[-1].units, x, sizeof *x * net->inputs);
-        int lone = layer->units == 1 && layer->pairs <= 8 && layer->activation == NN_LINEAR && layer->shift >= 0;
-        if (lone) *out = lone_unit(layer, weights, in);
+        int plain = layer->activation == NN_LINEAR && layer->shift >= 0;
+        if (plain && layer->units == 1 && 2 * layer->pairs <= NN_FEW_INPUTS) *out = lone_unit(layer, weights, in);
         else if (layer->units <= LANES) forward_fixed_units(1, layer, weights, in, out);
         else if (layer->units <= 2 * LANES) forward_fixed_units(2, layer, weights, in, out);
         else forward_fixed_wide(layer, weights, in, out);
