@@ -18,7 +18,7 @@ static struct {
     nn_fixed layer; /* its rows are the gains on the moves, those on the conditions, and the offsets */
     int16_t words[DESCRIPTION + MAX_WEIGHTS], residues[MAX_WEIGHTS];
     int16_t inputs[MAX_CHANNELS], given[MAX_MOVES];
-    int16_t anchor[MAX_MOVES];                        /* the network's moves for the last part that was on target */
+    int16_t anchor[MAX_MOVES];                        /* the network's moves where the layer was last right */
     int32_t stray[MAX_MOVES];                         /* a surprising miss that no second has borne out yet */
     int32_t noise[MAX_MOVES], least_noise[MAX_MOVES]; /* the usual miss, times NOISE_MEMORY */
 } own;
@@ -55,7 +55,8 @@ const int16_t *wear_correct(const int16_t *asked, const int16_t *conditions) {
 
 static void follow_drift(const int16_t *needed) {
     int32_t velocity[MAX_WEIGHTS] = {0}, deltas[MAX_MOVES];
-    nn_fixed_learner learner = {own.words + DESCRIPTION, own.residues, velocity, deltas, DRIFT_RATE / (own.moves + 1), 0};
+    int32_t rate = DRIFT_RATE / (own.moves + 1);
+    nn_fixed_learner learner = {own.words + DESCRIPTION, own.residues, velocity, deltas, rate, 0};
     nn_fixed_learn(&own.layer, &learner, own.inputs, needed, own.given);
     memcpy(own.anchor, own.inputs, sizeof own.anchor);
 }
@@ -70,12 +71,16 @@ static void follow_change(const int16_t *needed, const int32_t *miss) {
         distance += (int64_t)(own.inputs[n] - own.anchor[n]) * (own.inputs[n] - own.anchor[n]);
         size += (int64_t)miss[n] * miss[n];
     }
-    for (uint8_t from = 0; from < own.moves && 4 * size < distance; from++) {
-        for (uint8_t to = 0; to < own.moves; to++, gains++) {
+    bool jump = 9 * size >= distance; /* more than a third of the gain */
+    for (uint8_t to = 0; to < own.moves && !jump; to++) {
+        int64_t doubt = own.noise[to] * 16 / NOISE_MEMORY; /* over a shorter distance, noise hides the gain */
+        for (uint8_t from = 0; from < own.moves; from++) {
             int64_t turn = (int64_t)miss[to] * (own.inputs[from] - own.anchor[from]) * (1 << WEIGHT_BITS);
-            *gains = saturated(*gains + turn / (distance + one * one / 100));
+            int16_t *gain = &gains[from * own.moves + to];
+            *gain = saturated(*gain + turn / (distance + doubt * doubt));
         }
     }
+    if (jump) memcpy(own.anchor, own.inputs, sizeof own.anchor);
     nn_fixed_forward(&own.layer, own.inputs, own.given);
     for (uint8_t n = 0; n < own.moves; n++)
         offsets[n] = saturated(offsets[n] + (needed[n] - own.given[n]) * (1 << WEIGHT_BITS) / one);

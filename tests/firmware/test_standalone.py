@@ -10,7 +10,10 @@ from nnedge.io.port import PortError
 from nnedge.sim.lines import Coater, Rebar
 from nnedge.sim.loops import Exchanger
 from tests.firmware.plants import connected
+from tools.bench.boards import sizes
 from tools.bench.lines import altered
+from tools.emulators import Microbit
+from tools.emulators.emulator import make_firmware
 from tools.emulators.standalone import Master, image_of, misses, trained, wired
 
 REBAR = wired(Rebar.plant, hidden=(12, 12))
@@ -51,6 +54,18 @@ def test_the_emulated_cortex_m_holds_the_rebar_line_exactly_as_the_desktop_does(
     assert not off[:100].any()
     assert off[100:].sum() <= 30  # through a jump of 25 °C, and then 15% less cooling
     assert not off[-20:].any()
+
+
+def test_the_paper_s_network_and_its_learning_fit_16_kb_and_4_kb_beyond_the_bridge(microbit, built, tmp_path):
+    with connected(microbit) as registers:
+        misses(controlling(registers), Rebar(steps=12), 12)
+        assert registers.status().changes
+        image = registers.facts().image_size
+    flash_size, ram = np.subtract(
+        sizes(built(Microbit)), sizes(make_firmware("microbit", tmp_path, "STANDALONE=0"))
+    )
+    assert flash_size + image <= 16384
+    assert ram + microbit.stack_used() <= 4096
 
 
 def test_before_it_learns_its_moves_are_those_of_predict(desktop):

@@ -18,9 +18,9 @@ class Microbit(Emulator):
     """Analogue inputs, power cuts and counts need the firmware from `build`; the rest works on any."""
 
     @staticmethod
-    def build(folder: Path, *settings: str) -> Path:
+    def build(folder: Path) -> Path:
         wraps = " ".join(f"-Wl,--wrap={name}" for name in _WRAPPED)
-        return make_firmware("microbit", folder, f"EXTRA={HERE / 'microbit_bench.c'} {wraps}", *settings)
+        return make_firmware("microbit", folder, f"EXTRA={HERE / 'microbit_bench.c'} {wraps}")
 
     def __init__(self, firmware: Path, counting: bool = False) -> None:
         super().__init__(firmware)
