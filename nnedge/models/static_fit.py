@@ -45,9 +45,9 @@ def fit_model(plant: Plant, recording: Recording, seed: int, progress: Progress)
     best.run(examples)
 
     model = StaticModel.unworn(best.network, len(plant.manipulated))
-    # Without a stated tolerance, or with a very wide one, the noise says how well we can do.
+    # If the tolerance is missing, very wide or lost in the noise, the noise says how well we can do.
     swings = best.network.scaling[1].scale
-    tolerances = np.minimum(stated_tolerances(plant), np.maximum(3 * best.noise, 0.02 * swings))
+    tolerances = stated_tolerances(plant).clip(best.noise / 3, np.maximum(3 * best.noise, 0.02 * swings))
     covariance = _covariance(best, model, tolerances / swings)
     gains, doubts = _gains(model, covariance, examples.inputs)
     _require_open_loop(plant, recording, gains[:, conditions:])

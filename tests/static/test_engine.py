@@ -13,7 +13,7 @@ from nnedge.networks.fixed import FixedMLP
 from nnedge.records import Sample, Situation
 from nnedge.sim.lines import Coater, Line, Rebar
 from tools.bench.lines import TUNED, CurvedRebar, altered, make_line
-from tools.bench.static import TRIALS, parts_off, trained
+from tools.bench.static import TRIALS, Trial, parts_off, trained
 
 both_laws = pytest.mark.parametrize("law", ["predictive", "inverse"])
 
@@ -102,6 +102,7 @@ def test_the_exported_network_is_the_one_that_controls(engine_for, law, model):
         ("history: under a recipe", 12),
         ("history: a constant condition", 15),
         ("history: collinear conditions", 15),
+        ("wear: both at once, and back", 18),
         ("wear: valve's zero shifts", 8),
         ("sensor: grows noisy", 5),
         ("use: 100 parts out of reach", 108),
@@ -145,6 +146,12 @@ def test_steady_clogging_is_followed_with_no_lag(engine_for):
         loop.line.effect = 1 - 2e-4 * part
         misses.extend(loop.run(1))
     assert np.sqrt(np.mean(np.square(misses[100:]))) < 0.4
+
+
+@pytest.mark.parametrize("tolerance", [1e-3, 500.0])
+def test_an_absurd_tolerance_does_not_spoil_control(tolerance):
+    trial = Trial(Rebar, tables={"controlled": {"Ts": {"tolerance": tolerance}}})
+    assert parts_off(trial, trained(trial, "predictive")) <= 10
 
 
 def test_the_learner_rests_at_its_error_goal(engine_for, monkeypatch):

@@ -47,7 +47,7 @@ def test_the_kalman_update_reports_a_broken_filter(variance, error):
 def test_the_window_ends_where_the_filter_would(seed, results):
     random = np.random.default_rng(seed)
     slopes, errors = random.normal(size=(12, results, 6)), random.normal(size=(12, results))
-    kinds = random.uniform(size=(5, 6))
+    kinds = random.uniform(size=(6, 6))
     marks = Mark(2, Kind.WILD, 9.0), Mark(5, Kind.SLOPES, 2.0), Mark(8, Kind.NOISY, 1.0)
     story = Story(marks, Wander(Kind.EFFECT, 0.3))
     evidence = Evidence(errors, slopes, np.full(results, 0.2), np.eye(6), kinds)

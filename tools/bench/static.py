@@ -1,6 +1,6 @@
-"""Parts out of tolerance under both static laws, beside EWMA: python -m tools.bench.static [WORD ...]
+"""Benchmark of static control: parts out of tolerance under both laws, beside a regression with EWMA.
 
-WORDs choose the trials whose names contain them.
+python -m tools.bench.static [WORD ...] runs the trials whose names contain a WORD, by default "line:".
 """
 
 import sys
@@ -129,12 +129,14 @@ NARROW_STEPS = type(
     (CurvedRebar,),
     {"plant": altered(CurvedRebar.plant, {"manipulated": {"Qy": {"max_step": 40}}})},
 )
+WIDE = TUNED["wide 4×4"]
 _WALK = np.random.default_rng(0).normal(0, 0.15, PARTS).cumsum()
 _NOISE = np.random.default_rng(1).standard_normal(PARTS)
 
 TRIALS = {
-    **{name: Trial(line) for name, line in TUNED.items()},
-    **{f"held out: {name}": Trial(line) for name, line in HELD_OUT.items()},
+    **{f"line: {name}": Trial(line) for name, line in TUNED.items() if line is not WIDE},
+    **{f"new line: {name}": Trial(line) for name, line in HELD_OUT.items()},
+    "size: 4×4 with 20 conditions": Trial(WIDE),
     "history: 60 rows": Trial(history=lambda line: line.history(60)),
     "history: 10,000 rows": Trial(history=lambda line: line.history(10_000)),
     "history: 5% outliers": Trial(history=_with_outliers),
@@ -143,6 +145,9 @@ TRIALS = {
     "history: a constant condition": Trial(history=_narrowed(_hold_water_temperature)),
     "history: collinear conditions": Trial(history=_narrowed(_tie_water_to_time)),
     "history: half the range": Trial(history=_narrowed(_shrink)),
+    "wear: both at once, and back": Trial(
+        script=lambda line, k, x, u: jump_then_weaken(line, 600 * (310 <= k < 805), x, u)
+    ),
     "wear: slow drift": Trial(script=lambda line, k, x, u: line.result(x, u) + 0.03 * k),
     "wear: slow clogging": Trial(script=lambda line, k, x, u: line.result(x, u * (1 - 0.2 * k / PARTS))),
     "wear: wandering load": Trial(script=lambda line, k, x, u: line.result(x, u) + _WALK[k]),
@@ -179,7 +184,7 @@ TRIALS = {
 def main() -> None:
     print(f"{f'parts off among {PARTS}':32}{'EWMA':>8}{'predictive':>12}{'inverse':>9}")
     for name, trial in TRIALS.items():
-        if not sys.argv[1:] or any(word in name for word in sys.argv[1:]):
+        if any(word in name for word in sys.argv[1:] or ["line:"]):
             scores = [parts_off(trial, trained(trial, law)) for law in ("predictive", "inverse")]
             print(
                 f"{name:32}{parts_off(trial, trial.line().rival()):8}{scores[0]:12}{scores[1]:9}", flush=True

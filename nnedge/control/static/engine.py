@@ -91,7 +91,9 @@ class StaticEngine:
         self._tolerances = np.array(
             [tag.tolerance or unit for tag, unit in zip(tags, self._units, strict=True)]
         )
-        self._solver = Solver(1, switch.learner.model, self._tolerances)
+        # Stated tolerances weigh the results against each other, but a wide one must not make the search lax.
+        weights = self._tolerances * (self._units / self._tolerances).min()
+        self._solver = Solver(1, switch.learner.model, weights)
         self.ready = True
 
     def _sample(self, row: Array) -> Sample:

@@ -70,7 +70,6 @@ def _lessons(
     picks = np.linspace(len(lately) - 1, 0, LESSONS // 2).round().astype(int)
     if lately.setpoints is not None:
         setpoints[::2] = lately.setpoints[picks]
-    rows[::20, :conditions] = lately.disturbances[picks[::10]]
 
     low, high = plant.ranges(plant.manipulated.values())
     forward = model.merged()

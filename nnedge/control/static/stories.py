@@ -25,8 +25,9 @@ class Kind(IntEnum):
     OFFSET = 0  # the results moved
     EFFECT = 1  # actuators grew weaker or stronger
     ZERO = 2  # actuators' zeros moved
-    SLOPES = 3  # any of those, or a condition's zero, or any input's slope
-    SHAPE = 4  # any of those, or the curves
+    WEAR = 3  # an offset and effects at once
+    SLOPES = 4  # any of those, or a condition's zero, or any input's slope
+    SHAPE = 5  # any of those, or the curves
 
 
 # How each kind of change, from OFFSET on, is shared among the parts of the model.
@@ -35,6 +36,7 @@ _SHARES = np.array(
         [0.0, 0.0, 1.0, 0.0, 0.0, 0.0],
         [0.0, 0.0, 0.0, 1.0, 0.0, 0.0],
         [0.0, 0.0, 0.0, 0.0, 0.0, 1.0],
+        [0.0, 0.0, 0.5, 0.5, 0.0, 0.0],
         [0.0, 0.3, 0.3, 0.2, 0.1, 0.1],
         [0.3, 0.2, 0.2, 0.1, 0.1, 0.1],
     ]
@@ -50,6 +52,7 @@ PRICES = {
     Kind.OFFSET: 9.0,
     Kind.EFFECT: 10.5,
     Kind.ZERO: 10.5,
+    Kind.WEAR: 11.0,
     Kind.SLOPES: 11.0,
     Kind.SHAPE: 11.0,
 }

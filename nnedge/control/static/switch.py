@@ -122,7 +122,7 @@ class WeightSwitch:
         rows = np.vstack([self.probes, newest])
         predicted = learner.model.predict(rows)
         apart = np.abs(predicted - regulator.model.predict(rows)) > WORTH_A_SWITCH * learner.tolerances
-        if apart.any() or not region.holds(newest) or self._inverse_misses():
+        if apart.any() or not region.holds(newest):
             region, network = region.including(newest), regulator.inverse
             if network:
                 lesson = self.plant, learner.model, region, learner.tolerances, learner.buffer.newest()
@@ -137,13 +137,3 @@ class WeightSwitch:
         if (learner.story.wildness(learner.unsettled)[-taught - 2 : -2] > 5**2).any():
             events += self.news.of_wild_result(self.taken)
         return events
-
-    def _inverse_misses(self) -> bool:
-        """Whether the inverse network misses a setpoint that the last part showed to be in reach."""
-        learner, network = self.learner, self.snapshot.regulator.inverse
-        if not network or (last := learner.buffer.newest(1)).setpoints is None:
-            return False
-        moves = network.predict(np.hstack([last.disturbances, last.setpoints]))
-        rows = np.vstack([inputs_of(last), np.hstack([last.disturbances, moves])])
-        made, missed = (np.abs(learner.model.predict(rows) - last.setpoints) / learner.tolerances).max(axis=1)
-        return bool(made < 1 and missed > 3 * WORTH_A_SWITCH)
