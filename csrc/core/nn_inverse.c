@@ -1,6 +1,6 @@
 #include "nn_inverse.h"
 
-#define ONE 4096L /* a whole word, in a memory */
+#define ONE INT32_C(4096) /* a whole word, in a memory */
 
 enum { VERSION, CONTROLLED, MOVES, DISTURBANCES, REFILL };
 
@@ -24,7 +24,8 @@ static int within(const int32_t *values, size_t count, int32_t low, int32_t high
 
 size_t nn_inverse_state_size(const int32_t *params, size_t count, size_t inputs, size_t outputs) {
     if (count < NN_INVERSE_HEADER || params[VERSION] != NN_INVERSE_VERSION) return 0;
-    if (!within(params + CONTROLLED, 3, 0, NN_INVERSE_MAX_TAGS) || remembered(params) > NN_INVERSE_MAX_TAGS) return 0;
+    if (!within(params + CONTROLLED, 3, 0, NN_INVERSE_MAX_TAGS)) return 0;
+    if (remembered(params) > NN_INVERSE_MAX_TAGS) return 0;
     const size_t moves = (size_t)params[MOVES], fixed = NN_INVERSE_HEADER + NN_INVERSE_STAGES + 3 * moves;
     if (inputs != remembered(params) + (size_t)params[CONTROLLED]) return 0;
     if (outputs != (uint32_t)moves * features(params) || count != (uint32_t)fixed + outputs) return 0;
@@ -38,12 +39,14 @@ size_t nn_inverse_state_size(const int32_t *params, size_t count, size_t inputs,
 void nn_inverse_start(const int32_t *params, int32_t *state, const int16_t *tags) {
     *state++ = params[REFILL];
     for (int32_t j = 0; j < params[MOVES]; j++) *state++ = 0;
-    for (size_t i = 0; i < NN_INVERSE_STAGES * remembered(params); i++) state[i] = tags[i / NN_INVERSE_STAGES] * ONE;
+    for (size_t i = 0; i < NN_INVERSE_STAGES * remembered(params); i++)
+        state[i] = tags[i / NN_INVERSE_STAGES] * ONE;
 }
 
 /* How far memory i lags what it follows: its tag, or the stage before it. */
 static int32_t change(const int32_t *memories, const int16_t *tags, size_t i) {
-    return (int32_t)((i % NN_INVERSE_STAGES ? memories[i - 1] : tags[i / NN_INVERSE_STAGES] * ONE) - memories[i]);
+    const int32_t followed = i % NN_INVERSE_STAGES ? memories[i - 1] : tags[i / NN_INVERSE_STAGES] * ONE;
+    return followed - memories[i];
 }
 
 void nn_inverse_step(const int32_t *params, int32_t *state, const int16_t *tags, const int16_t *gains,
@@ -57,14 +60,16 @@ void nn_inverse_step(const int32_t *params, int32_t *state, const int16_t *tags,
     for (int32_t j = 0; j < params[MOVES]; j++, limits += 3, gains += count, shifts += count) {
         int64_t sum = owed[j];
         for (size_t i = 0; i < count && state[0] <= 0; i++) {
-            const int64_t feature =
-                i < controlled ? ((int32_t)setpoints[i] - tags[i]) * ONE : change(memories, tags, i - controlled);
+            const int64_t feature = i < controlled ? ((int32_t)setpoints[i] - tags[i]) * ONE
+                                                   : change(memories, tags, i - controlled);
             sum += feature * gains[i] * 256 >> shifts[i];
         }
         owed[j] = (int32_t)(sum % ONE);
         moves[j] = (int16_t)clamp(applied[j] + clamp(sum / ONE, -limits[2], limits[2]), limits[0], limits[1]);
     }
-    for (size_t i = count - controlled; i-- > 0;) /* last first, so that each stage follows an old value */
-        memories[i] += (int32_t)(((int64_t)change(memories, tags, i) * rates[i % NN_INVERSE_STAGES] + 32768L) >> 16);
+    for (size_t i = count - controlled; i-- > 0;) { /* last first, so that each stage follows an old value */
+        const int64_t lag = change(memories, tags, i);
+        memories[i] += (int32_t)((lag * rates[i % NN_INVERSE_STAGES] + 32768L) >> 16);
+    }
     if (state[0] > 0) state[0]--;
 }

@@ -5,6 +5,7 @@
 
 #define LEAST_GAIN 0.7 /* nearer to 1 than the next: too low an estimate makes the law overreact */
 #define MOST_GAIN 2.5
+#define OFFSET_SIGMAS 2
 #define BIAS_RATE 0.3
 #define BIAS_SIGMAS 2.4
 #define NEGLIGIBLE 1e-15 /* what fades further is dropped, before it turns subnormal and slow */
@@ -18,7 +19,8 @@ int nn_estimator_work(const nn_estimator *e) {
 }
 
 double nn_estimator_effective(const nn_estimator *e, const double *estimate, int index, double move) {
-    return move + estimate[e->model->states + index] + estimate[gains_at(e) + index] * (move - e->pivot[index]);
+    const double offset = estimate[e->model->states + index], gain = estimate[gains_at(e) + index];
+    return move + offset + gain * (move - e->pivot[index]);
 }
 
 /* Write the past as the model should see it, and return its newest row. */
@@ -64,7 +66,8 @@ static void loosen(nn_estimator *e, const double *travel, const double *change) 
     for (int i = 0; i < states; i++)
         for (int k = 0; k < states; k++) p[i * n + k] += e->timing * travel[i] * travel[k];
     for (int o = 0; o < e->model->outputs; o++) {
-        const double doubt = e->drift * e->noise[o] + e->motion * change[o] * change[o] + e->surprise * e->excess[o];
+        const double doubt =
+            e->drift * e->noise[o] + e->motion * change[o] * change[o] + e->surprise * e->excess[o];
         for (int i = 0; i < n; i++) p[i * n + i] += doubt * e->blame[o * n + i];
         e->blur[o] += e->distrust_rate * (e->distrust * e->excess[o] - e->blur[o]);
         if (e->blur[o] < NEGLIGIBLE * e->noise[o]) e->blur[o] = 0;
@@ -143,8 +146,11 @@ void nn_estimator_correct(nn_estimator *e, const double *readings) {
         e->excess[o] = fmax(e->bias[o] * e->bias[o] - chance, 0);
     }
     for (int i = 0; i < n; i++) e->mean[i] += shift[i];
-    for (int i = gains_at(e); i < offsets_at(e); i++)
-        e->mean[i] = fmin(fmax(e->mean[i], LEAST_GAIN - 1), MOST_GAIN - 1);
+    for (int i = states; i < n; i++) { /* an offset and a load could cancel, and drift apart for ever */
+        const int is_gain = i >= gains_at(e) && i < offsets_at(e);
+        const double most = is_gain ? MOST_GAIN - 1 : OFFSET_SIGMAS * sqrt(e->ceiling[i]);
+        e->mean[i] = fmin(fmax(e->mean[i], is_gain ? LEAST_GAIN - 1 : -most), most);
+    }
     outputs_of(e, e->mean, e->output);
 }
 

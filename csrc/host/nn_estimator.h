@@ -1,8 +1,8 @@
 /* An extended Kalman filter that keeps a process model in step with the plant.
  *
- * Beside the model's own state it estimates how the plant differs from the model: an offset and a gain on each
- * move, and an offset on each output. It is slow while its errors look like noise, so the actuators rest, and
- * quick once they show a bias. Values are in engineering units.
+ * Beside the model's own state it estimates how the plant differs from the model: an offset and a gain on
+ * each move, and an offset on each output. It is slow while its errors look like noise, so the actuators
+ * rest, and quick once they show a bias. Values are in engineering units.
  */
 #ifndef NN_ESTIMATOR_H
 #define NN_ESTIMATOR_H
@@ -15,8 +15,8 @@ typedef struct {
     const double *pivot; /* [moves]: the move that a change of gain leaves alone */
     const double *noise; /* [outputs]: the sensors' variance */
 
-    /* Each period an output grows less certain, by `drift` times its noise, `motion` times its predicted change
-     * squared, and `surprise` times its excess. `blame` shares that variance among the estimate's entries. */
+    /* Each period an output grows less certain, by `drift` times its noise, `motion` times its predicted
+     * change squared, and `surprise` times its excess. `blame` shares that variance among the entries. */
     double drift, motion, surprise;
     const double *blame;   /* [outputs][size] */
     const double *ceiling; /* [size]: the largest variance of each entry */

@@ -8,6 +8,7 @@
 #define REWEIGHTINGS 3  /* per linearisation */
 #define HALVINGS 4      /* in the line search */
 #define STIFFNESS 1e7   /* of an active limit, over the curvature beside it */
+#define NEAR 0.2        /* of a move's travel_rounding */
 #define SETTLED 1e-2    /* a fall in cost below this share ends the search */
 
 /* One solve. There are n unknowns, and 2n limits: one on each unknown, then one on its step from the last. */
@@ -40,7 +41,9 @@ int nn_horizon_work(const nn_horizon *h, const nn_process *model) {
     return lay_out(&s, h, model);
 }
 
-static double clamp(double value, double low, double high) { return value < low ? low : value > high ? high : value; }
+static double clamp(double value, double low, double high) {
+    return value < low ? low : value > high ? high : value;
+}
 
 /* The periods that lead up to unknown i, and what it starts from. */
 static int gap(const solver *s, int i) {
@@ -63,13 +66,14 @@ static void make_feasible(const solver *s, double *plan) {
 static void roll_out(const solver *s, const double *plan, double *path, int directions) {
     const nn_horizon *h = s->h;
     const nn_process *m = s->e->model;
-    const double *estimate = s->e->mean, *gains = estimate + m->states + m->moves, *offsets = gains + m->moves;
+    const double *estimate = s->e->mean;
+    const double *gains = estimate + m->states + m->moves, *offsets = gains + m->moves;
     memcpy(s->state, estimate, sizeof(double) * m->states);
     memset(s->state_tangents, 0, sizeof(double) * m->states * directions);
     for (int t = 0, knot = 0; t < h->steps; t++) {
         if (knot + 1 < h->knots && t == h->times[knot + 1]) knot++;
         const int next = knot + 1 < h->knots ? knot + 1 : knot;
-        const double share = next > knot ? (double)(t - h->times[knot]) / (h->times[next] - h->times[knot]) : 0;
+        const double share = next > knot ? (double)(t - h->times[knot]) / gap(s, next * m->moves) : 0;
         double *row = s->rows + (m->memory + t) * m->inputs;
         double *tangents = s->row_tangents + (m->memory + t) * m->moves * s->n;
         for (int j = 0; j < m->moves; j++) {
@@ -104,7 +108,7 @@ static double cost(const solver *s, const double *plan, const double *path) {
     return sum;
 }
 
-/* Add weight/2 × (miss + the change of unknown i - the change of unknown k)² to a quadratic. k < i, or none. */
+/* Add weight/2 × (miss + the change of unknown i - that of unknown k, if k >= 0)² to a quadratic. */
 static void add_square(int n, double *hessian, double *gradient, int i, int k, double weight, double miss) {
     hessian[i * n + i] += weight;
     gradient[i] += weight * miss;
@@ -195,13 +199,22 @@ static int descend(const solver *s) {
 static void resume(const solver *s) {
     const nn_horizon *h = s->h;
     const nn_process *m = s->e->model;
-    for (int i = 0; i + m->moves < s->n; i++) h->plan[i] += (h->plan[i + m->moves] - h->plan[i]) / gap(s, i + m->moves);
+    for (int i = 0; i + m->moves < s->n; i++)
+        h->plan[i] += (h->plan[i + m->moves] - h->plan[i]) / gap(s, i + m->moves);
     make_feasible(s, h->plan);
     for (int t = 0; t < m->memory + h->steps; t++)
         for (int j = 0; j < m->inputs; j++) {
-            const double value = t < m->memory ? s->e->past[(t + 1) * m->inputs + j] : h->row[j];
-            s->rows[t * m->inputs + j] = j < m->moves ? nn_estimator_effective(s->e, s->e->mean, j, value) : value;
+            double value = t < m->memory ? s->e->past[(t + 1) * m->inputs + j] : h->row[j];
+            if (j < m->moves) value = nn_estimator_effective(s->e, s->e->mean, j, value);
+            s->rows[t * m->inputs + j] = value;
         }
+}
+
+/* Whether `goal` is so near the plan that the quadratic was as good as the cost itself. */
+static int is_near(const solver *s) {
+    for (int i = 0; i < s->n; i++)
+        if (!(fabs(s->goal[i] - s->h->plan[i]) < NEAR * s->h->travel_rounding[i % s->moves])) return 0;
+    return 1;
 }
 
 int nn_horizon_solve(nn_horizon *h, const nn_estimator *estimator) {
@@ -217,6 +230,11 @@ int nn_horizon_solve(nn_horizon *h, const nn_estimator *estimator) {
         for (int i = 0; i < REWEIGHTINGS; i++) {
             reweigh(&s);
             if (!descend(&s)) return 0;
+            if (i == 0 && is_near(&s)) {
+                memcpy(h->plan, s.goal, sizeof(double) * s.n);
+                make_feasible(&s, h->plan);
+                return 1;
+            }
         }
         double lower = present;
         for (int i = 0; i < HALVINGS && !(lower < present); i++) {

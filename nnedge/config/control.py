@@ -64,6 +64,6 @@ class Control(Section):
             ((name, move),), (target,) = manipulated.items(), controlled
             if not move.gain_sign and not self.pid:
                 raise ValueError(
-                    f'control.law: "neuron" must be told which way the process acts: under [manipulated.{name}], '
+                    f'control.law: "neuron" needs the gain\'s sign: under [manipulated.{name}], '
                     f'add gain_sign = {{ "{target}" = 1 }} if it rises with the move, or -1 if it falls'
                 )

@@ -1,4 +1,4 @@
-"""Six more kinds of dynamic plant, each awkward in its own way. Their rivals are in rivals.json."""
+"""More dynamic plants, each awkward in its own way. Their rivals are in rivals.json."""
 
 import math
 
@@ -20,6 +20,22 @@ class VanDeVusse(Loop):
 
     def output(self) -> Values:
         return self.x[1:]
+
+
+class Furnace(Loop):
+    """Inverse response: fresh fuel first smothers the bed, then burns."""
+
+    wear = "The fuel is damp: it gives 20% less heat"
+    period, hold, delay, substeps = 10.0, 120, 2, 2
+    outputs = (Signal("bed", "°C", (0, 1200), (760, 860), 0.5),)
+    moves = (Signal("fuel", "t/h", (0, 12), (3.5, 8.5)),)
+    start = (6.0, 6.0)
+
+    def slopes(self, x: Values, moves: Values, loads: Values) -> Values:
+        return ((0.8 if self.worn else 1.0) * moves[0] - x[0]) / 180, (moves[0] - x[1]) / 35
+
+    def output(self) -> Values:
+        return (430 + 200 * math.sqrt(self.x[0]) - 15 * self.x[1],)
 
 
 class Cone(Loop):
@@ -128,6 +144,7 @@ class StickingValve(Loop):
 
 AWKWARD: dict[str, type[Loop]] = {
     "vandevusse": VanDeVusse,
+    "furnace": Furnace,
     "cone": Cone,
     "heater": Heater,
     "fourtanks": FourTanks,

@@ -6,8 +6,6 @@ spends 100,000 steps at one setpoint, and only the predictive law is scored.
 
 import sys
 
-import numpy as np
-
 from nnedge.archive import State
 from nnedge.config import Plant
 from nnedge.control.alarms import Alarms

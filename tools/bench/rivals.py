@@ -55,7 +55,7 @@ def _bump(kind: type[Loop], i: int) -> Array:
         rise.append(moved.output()[i] - still.output()[i])
         moved.evolve(raised if step >= kind.delay else rest, loads)
         still.evolve(rest, loads)
-    return np.array(rise[5 * kind.hold :]) / size
+    return np.divide(rise[5 * kind.hold :], size, dtype=np.float64)
 
 
 def _simc(rise: Array, period: float) -> Tuning:

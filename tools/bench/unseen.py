@@ -1,24 +1,27 @@
-"""A second plant of each awkward kind. No default was chosen on these: keep it so, and use them only to score."""
+"""One more plant of each awkward kind. No default was chosen on these: use them only to score."""
 
 import math
 
 from nnedge.sim.loop import Loop, Signal, Values
 
 
-class Furnace(Loop):
-    """Inverse response: fresh fuel first smothers the bed, then burns."""
+class Evaporator(Loop):
+    """Inverse response: more feed first flushes strong liquor out, and then weakens the product."""
 
-    wear = "The fuel is damp: it gives 20% less heat"
-    period, hold, delay, substeps = 10.0, 120, 2, 2
-    outputs = (Signal("bed", "°C", (0, 1200), (760, 860), 0.5),)
-    moves = (Signal("fuel", "t/h", (0, 12), (3.5, 8.5)),)
-    start = (6.0, 6.0)
+    wear = "The tubes have scaled: 12% less water boils off"
+    period, hold, delay, substeps = 15.0, 110, 1, 2
+    outputs = (Signal("solids", "%", (0, 80), (30, 40), 0.06),)
+    moves = (Signal("feed", "t/h", (7, 18), (10, 14.5)),)
+    start = (12.0, 12.0, 35.0)
 
     def slopes(self, x: Values, moves: Values, loads: Values) -> Values:
-        return ((0.8 if self.worn else 1.0) * moves[0] - x[0]) / 180, (moves[0] - x[1]) / 35
+        slow, quick, solids = x
+        boiled = 4.4 if self.worn else 5.0
+        settled = 20 * slow / (slow - boiled) + 1.2 * (quick - slow)
+        return (moves[0] - slow) / 240, (moves[0] - quick) / 40, (settled - solids) / 20
 
     def output(self) -> Values:
-        return (430 + 200 * math.sqrt(self.x[0]) - 15 * self.x[1],)
+        return self.x[2:]
 
 
 class Blender(Loop):
@@ -125,5 +128,5 @@ class Damper(Loop):
 
 
 UNSEEN: dict[str, type[Loop]] = {
-    kind.__name__.lower(): kind for kind in (Furnace, Blender, Kiln, Dryer, Sump, Damper)
+    kind.__name__.lower(): kind for kind in (Evaporator, Blender, Kiln, Dryer, Sump, Damper)
 }

@@ -1,10 +1,13 @@
 """The engine for processes with memory."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from nnedge.archive import State
 from nnedge.config import Plant
+from nnedge.control.cycle import Limits
 from nnedge.control.dynamic.inverse import Inverse
 from nnedge.control.dynamic.neuron import Neuron
 from nnedge.control.dynamic.pid import PidLaw
@@ -19,8 +22,7 @@ from nnedge.records import Array, Decision, Event, Progress, Recording, Sample, 
 class DynamicEngine:
     def __init__(self, plant: Plant, seed: int = 0) -> None:
         self._plant, self._seed = plant, seed
-        self._low, self._high = plant.ranges(plant.manipulated.values())
-        self._max_steps = plant.max_steps
+        self._limits = Limits(plant)
         self._in_charge = True
         self._trained: Trained | None = None
         self._plain: PidLaw | Neuron | None = None  # a law that needs no model to choose a move
@@ -61,10 +63,15 @@ class DynamicEngine:
 
     def decide(self, situation: Situation) -> Decision:
         if self._plain:
-            return Decision(self._limited(self._plain.move(situation, self._in_charge), situation))
-        assert self._trained
-        moves, forecast, reachable, familiar, fallback = self._trained.decide(situation, self._in_charge)
-        return Decision(self._limited(moves, situation), forecast, reachable, familiar, fallback)
+            decision = Decision(self._plain.move(situation, self._in_charge))
+        else:
+            assert self._trained
+            decision = self._trained.decide(situation, self._in_charge)
+        if decision.forecast is not None:
+            return decision
+        return replace(
+            decision, moves=self._limits.clip(self._limits.apply(decision.moves, situation.applied))
+        )
 
     def learn(self) -> list[Event]:
         return self._trained.learner.learn() if self._trained and not self._plain else []
@@ -93,8 +100,3 @@ class DynamicEngine:
                 'on a dynamic process only law = "inverse" is one network: set it, and train again'
             )
         return law
-
-    def _limited(self, moves: Array, situation: Situation) -> Array:
-        applied, steps = situation.applied, self._max_steps
-        moves = np.minimum(np.maximum(moves, applied - steps), applied + steps)
-        return np.minimum(np.maximum(moves, self._low), self._high)

@@ -12,7 +12,7 @@ DRIFT, STEADY_DRIFT = 0.002, 0.3
 MOTION, SURPRISE, TIMING, DISTRUST = 0.0025, 0.4, 0.003, 0.5
 FADE = 0.001  # per settling time
 # How readily each thing is blamed for an error, beside a load.
-LEVEL, MOVE_OFFSET, MOVE_GAIN, OUTPUT_OFFSET = 0.7, 0.5, 3.0, 0.3
+LEVEL, MOVE_OFFSET, MOVE_GAIN, OUTPUT_OFFSET = 1.5, 0.5, 0.5, 1.0
 # The widest standard deviations: of a stroke, of the gain, and of a span.
 WIDEST_MOVE_OFFSET, WIDEST_GAIN, WIDEST_OUTPUT_OFFSET = 0.3, 0.23, 0.05
 

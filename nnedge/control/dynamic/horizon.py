@@ -1,4 +1,4 @@
-"""The predictive law: the horizon solver of csrc/host/nn_horizon.h, with its prices derived from the model."""
+"""The predictive law: the solver of csrc/host/nn_horizon.h, with its prices derived from the model."""
 
 import numpy as np
 

@@ -1,7 +1,8 @@
 """Online learning, and the weight switch that stands between it and the regulator."""
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
@@ -20,14 +21,14 @@ WINDOWS = (4, 12)  # looks that a candidate learns from: short for sudden wear, 
 WORN = 1.25  # times the miss in training: a model that does better has nothing to learn
 BETTER = 0.85  # of the regulator's miss: what a candidate must beat, in the mean over the outputs
 CORRECTED = 0.9  # the same, once the estimator has corrected both models
-NO_WORSE = 1.1  # the same for each output
+NO_WORSE = 1.1  # the same, for each output and either way
 FRESH = 2  # looks that candidates are judged on, at least
 MAX_WAIT = 5  # times as long that they wait for those to hold some excitation
 SETTLE = 6  # looks in which an estimator finds the gains
 MAX_REST = 32  # looks between tries, once they keep failing
 QUIET = 1000  # samples, at first, before the same refusal is told again
 
-Steps = Generator[list[Event], None, None]
+Steps = Iterator[list[Event]]  # work that pauses after each costly part, and tells what happened
 
 
 class Learner:
@@ -42,10 +43,8 @@ class Learner:
         # A look is the rows between two checks: time for the process to answer a change.
         self._look = int(np.clip(2 * pace.trial + pace.settling.max(), 40, CAPACITY // 8))
         self._taken = self._number = 0
-        self._told: dict[
-            str, tuple[int, int]
-        ] = {}  # per refusal: when it may be told next, and its quiet time
-        self._steps: Iterator[list[Event]] = self._work()
+        self._told: dict[str, tuple[int, int]] = {}  # per refusal: when it is next due, and its quiet time
+        self._steps = self._work()
 
     def learn(self) -> list[Event]:
         """Take in samples, then do at most one costly thing: a check, a fit, a test or a switch."""
@@ -57,8 +56,8 @@ class Learner:
             return next(self._steps)
         except (ArithmeticError, ValueError) as error:  # LinAlgError is a ValueError
             self._steps = self._work()
-            return self._refuse("diverged", f"the learner diverged ({error}), and starts again")
-        except BaseException:
+            return self._refuse("diverged", f"the learner diverged, and starts again ({error})")
+        except BaseException:  # a generator that has raised is finished
             self._steps = self._work()
             raise
 
@@ -105,10 +104,12 @@ class Learner:
         """How well a model predicts the newest rows, once its estimator has settled on those before."""
         recording = self.buffer.newest(rows + (1 if steady else SETTLE) * self._look)
         misses = Estimator(model, self._pace, steady).replay(recording)[-rows:]
-        return np.maximum(np.nan_to_num(misses.mean(axis=0), nan=np.inf), 1e-3 * self._pace.noise)
+        return np.asarray(
+            np.nan_to_num(misses.mean(axis=0), nan=np.inf, posinf=np.inf) + 1e-3 * self._pace.noise
+        )
 
     def _judge(self, candidates: list[ProcessModel], fresh: int) -> list[Event]:
-        """A candidate must predict better as it stands, and no worse once the estimator corrects both models."""
+        """A candidate must predict better as it stands, and also once the estimator corrects both models."""
         model = self.regulator.model
         kinds = True, self._plant.control.law == "inverse"  # that law corrects no gain
         misses = np.array([[self._miss(m, fresh, steady) for steady in kinds] for m in (model, *candidates)])
@@ -130,8 +131,8 @@ class Learner:
     def _regulator(self, model: ProcessModel) -> Regulator:
         """One whose estimator has followed the newest samples, so that the control thread need not."""
         plant, pace = self._plant, self._pace
-        network = teach(plant, model, pace, self._seed) if plant.control.law == "inverse" else None
-        regulator = Regulator(plant, model, pace, network)
+        inverse = teach(plant, model, pace, self._seed) if plant.control.law == "inverse" else None
+        regulator = Regulator(plant, model, pace, inverse)
         regulator.warm_up(self.buffer.newest(SETTLE * self._look), self._number)
         return regulator
 
@@ -140,5 +141,5 @@ class Learner:
         if self._taken < due:
             return []
         self._told[name] = self._taken + quiet, 2 * quiet
-        level = "warning" if name in ("diverged", "sign") else "info"
+        level: Literal["info", "warning"] = "warning" if name in ("diverged", "sign") else "info"
         return [Event("switch-refused", f"The model stays as it is: {reason}", level)]

@@ -19,7 +19,7 @@ from nnedge.records import Array, Situation
 REACH = 300  # each weight stays within this factor of where it began
 GROWTH = 0.6  # of each weight's logarithm, after a setpoint change that was followed with no overshoot
 LOAD_GROWTH = 0.15  # the same after a load, which is weaker evidence
-RETREAT = 1.0
+RETREAT = 1.0  # the same after an undamped swing, times the weight's blame
 OVERSHOOT = 0.15  # of a lobe's peak: what the next may have
 NOISE_TRAVEL = 0.01  # of the move's range: weights stop growing when sensor noise shakes it this much
 # Row i: how much each weight is to blame for a swing that weight i drives. More gain calms the integral's.
@@ -48,7 +48,7 @@ class Neuron:
         self.weights = self._first.copy()  # integral, proportional and derivative
         self._low, self._high = move.range
         self._most_shake, self._least_noise = NOISE_TRAVEL * move.span, 1e-5 * reading.span
-        self._noise, self._heard, self._resolution = 100 * self._least_noise, 0, 0.005 * reading.span
+        self._noise, self._resolution, self._heard = 1e-3 * reading.span, 5e-3 * reading.span, 0
         self._lobes: deque[Lobe] = deque(maxlen=3)
         self._number = -2
         self._reading = self._setpoint = self._slope = 0.0
@@ -62,22 +62,21 @@ class Neuron:
         bend = (slope - self._slope) / 2  # filtered, like any derivative
         self._number, self._reading, self._setpoint = situation.number, reading, setpoint
         self._slope += bend
-        # The noise is the median bend. It is soon followed too slowly for a swing to pass for noise.
-        self._heard += 1
-        self._resolution = min(self._resolution, abs(slope) or inf)
-        rate = max(1 / self._heard**0.5 if self._heard < 200 else 0, 0.002)
-        self._noise = max(
-            self._noise * exp(rate if abs(bend) > self._noise else -rate),
-            self._least_noise,
-            self._resolution / 4,
-        )
+        self._listen(slope, bend)
         if in_charge and self._learning:
             self._watch(setpoint - reading, abs(kick) > 10 * self._noise, situation.applied.item())
         else:
             self._lobes.clear()
-        return situation.applied + self._sign * float(
-            self.weights @ (setpoint - reading, kick - slope, -bend)
-        )
+        inputs = setpoint - reading, kick - slope, -bend
+        return situation.applied + float(self._sign * self.weights @ inputs)
+
+    def _listen(self, slope: float, bend: float) -> None:
+        """The noise is the median bend, soon followed too slowly for a swing to pass for noise."""
+        self._heard += 1
+        self._resolution = min(self._resolution, abs(slope) or inf)
+        rate = self._heard**-0.5 if self._heard < 200 else 0.002
+        median = self._noise * exp(rate if abs(bend) > self._noise else -rate)
+        self._noise = max(median, self._least_noise, self._resolution / 4)
 
     def _watch(self, error: float, kicked: bool, applied: float) -> None:
         clear, lobes = abs(error) > 6 * self._noise, self._lobes
@@ -106,22 +105,18 @@ class Neuron:
         if swing > OVERSHOOT:
             efforts = self.weights * (pi / max(lengths[-2:])) ** np.arange(3)
             change = delta(RETREAT, efforts / efforts.sum() @ BLAME, -swing)
-        elif (
-            pinned
-            or last.length < 3 - 2 * overshot
-            or (last.kicked and not ended)
-            or (ended and overshot and not last.quiet and last.length < lengths[0])
-        ):
-            return
         else:
-            change = hebb(
-                GROWTH if last.kicked or overshot else LOAD_GROWTH,
-                np.ones(3),
-                (1 - swing / OVERSHOOT) * min(1, last.length / 10 if not before else 1),
-            )
+            brief = last.length < 3 and not overshot
+            unfinished = last.kicked and not ended  # its overshoot is still to come
+            cut_short = ended and overshot and not last.quiet and last.length < lengths[0]
+            if pinned or brief or unfinished or cut_short:
+                return
+            # The error kept its sign, so every input agrees with it: the longer, the more surely.
+            persistence = (1 - swing / OVERSHOOT) * (1 if before else min(last.length / 10, 1))
+            change = hebb(GROWTH if last.kicked or overshot else LOAD_GROWTH, np.ones(3), persistence)
         if self.weights[1:].sum() * self._noise > self._most_shake:
             change = np.minimum(change, 0)
-        change[2] = min(change[2], change[1])
+        change[2] = min(change[2], change[1])  # the derivative time never grows
         self.restore({"weights": self.weights * np.exp(change)})
 
     def state(self) -> State:

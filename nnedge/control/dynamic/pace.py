@@ -19,9 +19,8 @@ class Pace:
 
         # Only at the usual moves does an integrating process stay where the model has seen it.
         shares = [] if model.integrating.any() else [0.1, 0.3, 0.5, 0.7, 0.9]
-        points = [
-            np.r_[model.seen[0, :moves] + share * self.stroke, model.centre[moves:]] for share in shares
-        ]
+        lowest, loads = model.seen[0, :moves], model.centre[moves:]
+        points = [np.r_[lowest + share * self.stroke, loads] for share in shares]
         periods = min(max(part.settling for part in model.parts), LONGEST)
         responses = np.array([model.responses(periods, at) for at in [model.centre, *points]])
         # (operating points, periods, outputs, moves): the response to a step of one stroke
@@ -32,9 +31,8 @@ class Pace:
         goal = np.minimum(together[-1], np.where(model.integrating, self.span, np.inf))
         self.reaction = np.argmax(together >= 0.1 * goal, axis=0).clip(1)  # when each output clearly answers
         self.settling = np.argmax(together >= 0.63 * goal, axis=0).clip(1)  # when it is most of the way there
-        self.dead_time = int(
-            np.argmax(np.abs(rises) >= 0.02 * goal[:, None], axis=0).clip(0, 2 * self.settling.max()).max()
-        )
+        onsets = np.argmax(np.abs(rises) >= 0.02 * goal[:, None], axis=0)
+        self.dead_time = int(min(onsets.max(), 2 * self.settling.max()))  # the longest that matters
         # A law holds this long after a start, for moves that it did not see to show their effect.
         self.refill = int(self.reaction.max()) + 2
         self.trial = 2 * self.refill  # how far ahead a model must predict, when it is judged

@@ -11,7 +11,7 @@ DERIVATIVE_FILTER = 8  # the derivative time over its filter's lag
 
 
 class Pid:
-    """One loop in standard form, with a setpoint weight, a filtered derivative of the reading and no windup."""
+    """One loop in standard form, with a setpoint weight, a filtered derivative and no windup."""
 
     def __init__(self, gains: Gains, period: float) -> None:
         self._gain, self._weight = gains.gain, gains.setpoint_weight

@@ -11,18 +11,16 @@ from nnedge.control.dynamic.inverse import Inverse
 from nnedge.control.dynamic.pace import Pace
 from nnedge.control.dynamic.pid import MAX_BRIDGED
 from nnedge.models.dynamic import ProcessModel
-from nnedge.networks.fixed import FixedMLP
-from nnedge.networks.mlp import MLP
 from nnedge.records import Recording, Situation
 
 
 class Regulator:
     """The learner builds one and hands it over. From then on it reads only what never changes."""
 
-    def __init__(self, plant: Plant, model: ProcessModel, pace: Pace, network: MLP | FixedMLP | None) -> None:
+    def __init__(self, plant: Plant, model: ProcessModel, pace: Pace, inverse: Inverse | None) -> None:
         self.model = model
         self.estimator = Estimator(model, pace)
-        self.law = Horizon(plant, self.estimator, pace) if network is None else Inverse(plant, pace, network)
+        self.law = inverse or Horizon(plant, self.estimator, pace)
         self.number: int | None = None  # the row whose readings the estimator has seen
         self.refilling = 0  # periods before it may move
         self._refill, self._moves = pace.refill, len(plant.manipulated)
@@ -34,8 +32,11 @@ class Regulator:
 
     def take_over(self, old: Self, recent: Sequence[Situation]) -> None:
         """Catch up on the rows that have passed since the learner last showed it one."""
+        if old.number is None or self.number is None or old.number < self.number:
+            self.number = None  # the old one was not running, so there is nothing to go on from
+            return
         for situation in recent:
-            if self.number is None or situation.number > self.number:
+            if situation.number > self.number:
                 self.follow(situation)
         self.law.memory[:] = old.law.memory
 

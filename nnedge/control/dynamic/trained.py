@@ -1,6 +1,7 @@
 """What training gives an engine, and how the control thread uses it each period."""
 
 from collections import deque
+from operator import le
 from typing import Self
 
 import numpy as np
@@ -8,7 +9,6 @@ import numpy as np
 from nnedge.archive import State
 from nnedge.config import Plant
 from nnedge.control.dynamic.estimator import Estimator
-from nnedge.control.dynamic.horizon import Horizon
 from nnedge.control.dynamic.inverse import Inverse
 from nnedge.control.dynamic.learner import Learner
 from nnedge.control.dynamic.pace import Pace
@@ -18,16 +18,12 @@ from nnedge.control.dynamic.teaching import teach
 from nnedge.control.dynamic.tuning import tune
 from nnedge.control.dynamic.watch import Watch
 from nnedge.models.dynamic import ProcessModel
-from nnedge.networks import files
-from nnedge.records import Array, Recording, Situation
+from nnedge.records import Array, Decision, Recording, Situation
 
 CATCH_UP = 500  # periods by which the learner may lag when it hands over, without a pause to refill
 MARGIN = 0.15  # of each span: how far past the history the process still counts as familiar
+CLOSING = 0.1  # of the gap that is left: what the second half of a forecast must still gain
 TOLERANCE = 0.02  # of a span, for a tag that states none
-
-Choice = tuple[
-    Array, Array | None, bool, bool, bool
-]  # the fields of a Decision, with the moves not yet limited
 
 
 class Trained:
@@ -50,7 +46,7 @@ class Trained:
         seen = first.seen[:, len(plant.manipulated) :]
         tags = [*plant.disturbances.values(), *plant.controlled.values()]
         margin = np.maximum(MARGIN * np.ptp(seen, axis=0), [0.01 * tag.span for tag in tags])
-        self._region = (seen[0] - margin).tolist(), (seen[1] + margin).tolist()
+        self._least, self._most = (seen[0] - margin).tolist(), (seen[1] + margin).tolist()
         self._tolerances = [
             tag.tolerance or TOLERANCE * span
             for tag, span in zip(plant.controlled.values(), pace.span, strict=True)
@@ -60,19 +56,18 @@ class Trained:
     @classmethod
     def after_fit(cls, plant: Plant, model: ProcessModel, recording: Recording, seed: int) -> Self:
         pace = Pace(model)
-        network = teach(plant, model, pace, seed) if plant.control.law == "inverse" else None
+        inverse = teach(plant, model, pace, seed) if plant.control.law == "inverse" else None
         usual_miss = Estimator(model, pace, steady=True).replay(recording).mean(axis=0)
-        return cls(plant, model, pace, usual_miss, Regulator(plant, model, pace, network), seed)
+        return cls(plant, model, pace, usual_miss, Regulator(plant, model, pace, inverse), seed)
 
     @classmethod
     def from_state(cls, plant: Plant, state: State, seed: int) -> Self:
         first, model = ProcessModel.restore(state["first"]), ProcessModel.restore(state["model"])
-        pace, network = Pace(first), None
+        pace, inverse = Pace(first), None
         if plant.control.law == "inverse":
-            network = (
-                files.from_state(state["network"]) if "network" in state else teach(plant, model, pace, seed)
-            )
-        trained = cls(plant, first, pace, state["usual_miss"], Regulator(plant, model, pace, network), seed)
+            saved = state.get("inverse")
+            inverse = Inverse.from_state(plant, pace, saved) if saved else teach(plant, model, pace, seed)
+        trained = cls(plant, first, pace, state["usual_miss"], Regulator(plant, model, pace, inverse), seed)
         trained.learner.buffer.restore(state["buffer"])
         return trained
 
@@ -83,10 +78,11 @@ class Trained:
             "usual_miss": self._usual_miss,
             "model": regulator.model.state(),
             "buffer": self.learner.buffer.state(),
-            **({"network": regulator.law.network.state()} if isinstance(regulator.law, Inverse) else {}),
+            **({"inverse": regulator.law.state()} if isinstance(regulator.law, Inverse) else {}),
         }
 
-    def decide(self, situation: Situation, in_charge: bool) -> Choice:
+    def decide(self, situation: Situation, in_charge: bool) -> Decision:
+        """Only a decision with a forecast is sure to be within the limits."""
         if (offered := self.learner.regulator) is not self._regulator:
             offered.take_over(self._regulator, self._recent)
             self._regulator = offered
@@ -96,23 +92,25 @@ class Trained:
         regulator.follow(situation)
         moves = regulator.law.move(situation)
         values = situation.disturbances.tolist() + situation.controlled.tolist()
-        familiar = all(low <= value <= high for value, low, high in zip(values, *self._region, strict=True))
+        familiar = all(map(le, self._least, values)) and all(map(le, values, self._most))
         if regulator.refilling:
-            return situation.applied, None, True, familiar, False
+            return Decision(situation.applied, familiar=familiar, fallback=self._watch.probation > 0)
         if moves is None:
             self._watch.fail()
         elif self._watch.trusts(regulator.estimator.misses):
             self.pid.restart()
-            forecast = regulator.law.forecast.copy() if isinstance(regulator.law, Horizon) else None
-            return moves, forecast, forecast is None or self._reaches(forecast, situation), familiar, False
-        return self.pid.move(situation, in_charge), None, True, familiar, True
+            if (forecast := regulator.law.forecast) is None:
+                return Decision(moves, familiar=familiar)
+            return Decision(moves, forecast.copy(), self._reaches(forecast, situation), familiar)
+        return Decision(self.pid.move(situation, in_charge), familiar=familiar, fallback=True)
 
     def _reaches(self, forecast: Array, situation: Situation) -> bool:
         """A setpoint is out of reach when forecasts keep ending short of it, and are no longer closing in."""
-        ends = forecast[-1].tolist(), forecast[len(forecast) // 2].tolist(), situation.setpoints.tolist()
-        short = any(
-            abs(goal - last) > tolerance and (last - middle) / (goal - last) < 0.1
-            for last, middle, goal, tolerance in zip(*ends, self._tolerances, strict=True)
-        )
-        self._short_for = self._short_for + 1 if short else 0
-        return self._short_for < self._patience
+        goals, ends = situation.setpoints.tolist(), forecast[-1].tolist()
+        for i, tolerance in enumerate(self._tolerances):
+            gap = goals[i] - ends[i]
+            if abs(gap) > tolerance and (ends[i] - forecast[len(forecast) // 2, i]) / gap < CLOSING:
+                self._short_for += 1
+                return self._short_for < self._patience
+        self._short_for = 0
+        return True

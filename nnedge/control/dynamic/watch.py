@@ -8,6 +8,7 @@ from nnedge.records import Array
 LEAST_MISS = 0.03  # of a span: smaller misses never matter
 WORSE = 4  # times the miss in training
 USELESS = 0.5  # of the miss of a forecast that says "no change"
+MOST = 10  # times the limit: what one period may count for, even if it is not a number
 MAX_DOUBLINGS = 6
 
 
@@ -21,26 +22,27 @@ class Watch:
     def forgive(self) -> None:
         """A new model starts with a clean record."""
         self._misses, self._changes = [0.0] * len(self._limits), [0.0] * len(self._limits)
-        self._doubt = self._probation = self._good = self._failures = 0
+        self.probation = 0  # good periods that the model owes before it is trusted again
+        self._doubt = self._good = self._failures = 0
 
     def fail(self) -> None:
         """Each relapse doubles the time for which the model must then predict well."""
-        if not self._probation:
+        if not self.probation:
             self._failures = self._failures + 1 if self._good < self._patience << MAX_DOUBLINGS else 1
-        self._probation = self._patience << min(self._failures - 1, MAX_DOUBLINGS)
+        self.probation = self._patience << min(self._failures - 1, MAX_DOUBLINGS)
         self._doubt = self._good = 0
 
     def trusts(self, misses: Array) -> bool:
         """Call it each period with the estimator's `misses`."""
         bad = False
         for i, (miss, change, limit) in enumerate(zip(*misses.tolist(), self._limits, strict=True)):
-            self._misses[i] += self._rate * (miss - self._misses[i])
-            self._changes[i] += self._rate * (change - self._changes[i])
+            self._misses[i] += self._rate * (min(MOST * limit, miss) - self._misses[i])
+            self._changes[i] += self._rate * (min(MOST * limit, change) - self._changes[i])
             bad |= self._misses[i] > max(limit, USELESS * self._changes[i])
         self._good += 1
         self._doubt = self._doubt + 1 if bad else max(self._doubt - 1, 0)
-        if self._doubt > self._patience or (bad and self._probation):
+        if self._doubt > self._patience or (bad and self.probation):
             self.fail()
-        elif self._probation:
-            self._probation -= 1
-        return not self._probation
+        elif self.probation:
+            self.probation -= 1
+        return not self.probation

@@ -68,7 +68,7 @@ class Rig:
         self.decisions, self.events = [], []
 
     def run(self, steps, setpoint=50.0, by_hand=None):
-        """The true errors and the moves asked for. With `by_hand`, the valve stays there, as in shadow mode."""
+        """The true errors and the moves asked for. The valve stays at `by_hand`, as in shadow mode."""
         errors, moves = [], []
         for _ in range(steps):
             self.number += 1
