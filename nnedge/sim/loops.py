@@ -17,7 +17,7 @@ class Exchanger(Loop):
         Signal("inlet", "°C", (0, 50), (12, 25), 0.03),
     )
     start = (40.0, 55.0, 55.0)
-    tuning = (Tuning(1.37, 72.53, 9.233, 1.159, (24.2, -0.7958)),)
+    tuning = (Tuning(1.445, 88.04, 8.645, 1.144, (25.24, -0.9128)),)
 
     def slopes(self, x: Values, moves: Values, loads: Values) -> Values:
         (heat, water, sensor), (flow, inlet) = x, loads
@@ -37,7 +37,7 @@ class Ph(Loop):
     outputs = (Signal("pH", "", (0, 14), (5.0, 9.5), 0.01),)
     moves = (Signal("base_flow", "ml/s", (5, 25), (11.5, 18.5)),)
     start = (-4.32e-4, 5.28e-4)
-    tuning = (Tuning(1.316, 61.15, 0.998, 1.006),)
+    tuning = (Tuning(1.498, 75.27, 1.396, 1.228),)
 
     def slopes(self, x: Values, moves: Values, loads: Values) -> Values:
         acid, buffer, base = 16.6, 0.22 if self.worn else 0.55, moves[0]
@@ -67,7 +67,7 @@ class Reactor(Loop):
     outputs = (Signal("concentration", "mol/l", (0, 0.3), (0.065, 0.12), 0.0002),)
     moves = (Signal("coolant", "l/min", (75, 120), (88, 109)),)
     start = (0.1, 438.54)
-    tuning = (Tuning(467.7, 40.8, 13.57, 1.277),)
+    tuning = (Tuning(521.5, 31.92, 10.97, 1.153),)
 
     def slopes(self, x: Values, moves: Values, loads: Values) -> Values:
         concentration, kelvin = x
@@ -92,7 +92,10 @@ class Column(Loop):
     )
     loads = (Signal("feed", "lb/min", (-1, 1), (-0.3, 0.3), 0.001),)
     start = (0.0,) * 6
-    tuning = (Tuning(0.358, 336.2, 97.81, 1.067, (0.0637,)), Tuning(-0.08946, 366.4, 118.7, 1.382, (0.2243,)))
+    tuning = (
+        Tuning(0.4089, 365.7, 85.83, 0.8001, (0.12,)),
+        Tuning(-0.08765, 439.6, 97.11, 1.252, (0.222,)),
+    )
     # From reflux, steam and feed to the top, then to the bottom. Times are in periods.
     gains = (12.8, -18.9, 3.8, 6.6, -19.4, 4.9)
     lags = (16.7, 21.0, 14.9, 10.9, 14.4, 13.2)

@@ -86,4 +86,4 @@ class Inverse:
 
 
 def _words(values: Array) -> Array:
-    return np.floor(values.clip(-32768, 32767) + 0.5)
+    return np.floor(np.clip(values, -32768, 32767) + 0.5, dtype=np.float64)
