@@ -135,7 +135,7 @@ class Bench(ExitStack):
         if error > allowed or ours < 0.9:
             raise Breach(f"not under control: median error {error:.3g}, {ours:.0%} of the moves by nnedge")
 
-    def stop(self, status: int = 0, stuck: str | None = None) -> list[Event]:
+    def stop(self, status: int = 0, stuck: str | None = None) -> list[tuple[float, Event]]:
         """End the run, check what it leaves, and return its events. `stuck` cannot be written to."""
         self.run.send_signal(signal.SIGTERM)
         if self.run.wait(PATIENCE) != status:
@@ -151,7 +151,7 @@ class Bench(ExitStack):
             before, after = (
                 np.sqrt(np.mean((e.forecast(history) - history.controlled) ** 2)) for e in engines
             )
-            events = [event for _, event in Journal(store, self.plant).events(limit=10_000)]
+            events = Journal(store, self.plant).events(limit=10_000)
         if not after <= max(2 * before, PLANTS[self.name][2]):
             self._breaches.append(f"the model was harmed: its error went from {before:.3g} to {after:.3g}")
         if self._breaches:

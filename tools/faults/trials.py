@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nnedge.io.modbus.address import locate
+from nnedge.records import Event
 from tools.faults.bench import PERIOD, TIMEOUT, Bench, Breach, Via
 
 OUTAGE = 2.5  # seconds: long enough for the PLC to take over
@@ -143,7 +144,7 @@ def process_stopped(bench: Bench) -> None:
 @dataclass(frozen=True)
 class Trial:
     fault: Callable[[Bench], None]
-    events: tuple[str, ...]  # one of these kinds must say what happened
+    events: tuple[str, ...]  # some event must hold one of these in its kind or message
     plant: str
     via: Via
     fatal: bool = False
@@ -162,7 +163,7 @@ _ON_TCP = {
     clock_jumps: ("clock-jumped",),
     disk_full: ("store",),
     disk_read_only: ("store",),
-    learner_diverges: ("learner-diverged", "switch-refused"),
+    learner_diverges: ("learner diverged",),
     process_stopped: ("missed-deadline",),
 }
 _ON_SERIAL = {
@@ -178,12 +179,23 @@ TRIALS = {
     f"{trial.fault.__name__}/{trial.plant}/{trial.via}": trial
     for trial in (
         *(Trial(fault, events, plant, "tcp") for plant in _LOOPS for fault, events in _ON_TCP.items()),
-        *(Trial(learner_raises, ("stopped",), plant, "tcp", fatal=True) for plant in _LOOPS),
+        *(Trial(learner_raises, ("a planted fault",), plant, "tcp", fatal=True) for plant in _LOOPS),
         Trial(one_move_refused, _LOST, "coater", "tcp"),
         Trial(one_move_refused_for_good, _LOST, "coater", "tcp", fatal=True, stuck="pump"),
         *(Trial(fault, events, "rebar", via) for via in _SERIAL for fault, events in _ON_SERIAL.items()),
     )
 }
+
+
+def _told(events: list[tuple[float, Event]], since: float) -> str:
+    """What was said, without the alarms that were over before the fault struck."""
+    said: list[Event] = []
+    for when, event in events:
+        if when < since and event.kind.endswith("-ended"):
+            said = [earlier for earlier in said if f"{earlier.kind}-ended" != event.kind]
+        else:
+            said.append(event)
+    return "\n".join(f"{event.kind}: {event.message}" for event in said)
 
 
 def run_trial(name: str, scratch: Path) -> float | None:
@@ -196,13 +208,14 @@ def run_trial(name: str, scratch: Path) -> float | None:
                 "the page is up", lambda: "page" in bench.output
             )  # which costs scans on a busy machine
             bench.require_control()
+            struck = time.time()
             trial.fault(bench)
             if not trial.fatal:
                 seconds = bench.await_control()
                 bench.require_control()
-            kinds = {event.kind for event in bench.stop(int(trial.fatal), trial.stuck)}
-            if trial.events and kinds.isdisjoint(trial.events):
-                raise Breach(f"no event of the kind {' or '.join(trial.events)}")
+            told = _told(bench.stop(int(trial.fatal), trial.stuck), struck)
+            if trial.events and not any(words in told for words in trial.events):
+                raise Breach(f"no event tells of {' or '.join(trial.events)}")
         except Breach as breach:
             remarks = [line for line in bench.output.splitlines() if "(setpoint" not in line]
             raise Breach("\n    ".join([str(breach), *remarks[-12:]])) from None
