@@ -22,4 +22,4 @@ cp -r tests tools examples pyproject.toml "$copy"
 cd "$copy"
 export ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1 PYTHONMALLOC=malloc PYTHONPATH="$copy:$site"
 # -S leaves out an editable install, which would hide this build.
-LD_PRELOAD=$(cc -print-file-name=$runtime) "$python" -S -m pytest --quiet --capture=sys "${tests[@]}"
+LD_PRELOAD=$(cc -print-file-name=$runtime) "$python" -S -m pytest --quiet --capture=sys --timeout=3600 "${tests[@]}"

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from nnedge.control.build import build_engine
-from nnedge.records import Sample, Situation
+from nnedge.records import Recording, Sample, Situation
 from nnedge.sim.catalogue import PROCESSES
 
 STEPS = 300 * int(os.environ.get("EFFORT", 1))
@@ -20,7 +20,8 @@ STEPS = 300 * int(os.environ.get("EFFORT", 1))
 )
 def test_control_goes_on_while_another_thread_learns_and_saves(name, law, precision):
     process = PROCESSES[name](STEPS)
-    plant, history = process.plant, process.history()
+    plant, whole = process.plant, process.history()
+    history = Recording(whole.controlled[:900], whole.manipulated[:900], whole.disturbances[:900])
     control = plant.control.model_copy(update={"law": law})
     model = plant.model.model_copy(update={"precision": precision})
     engine = build_engine(plant.model_copy(update={"control": control, "model": model}))
@@ -34,7 +35,7 @@ def test_control_goes_on_while_another_thread_learns_and_saves(name, law, precis
             engine.state()
 
     low, high = plant.ranges(plant.manipulated.values())
-    moves = history.manipulated[-1]
+    moves = whole.manipulated[-1]
     with ThreadPoolExecutor() as pool:
         learner = pool.submit(learn)
         try:

@@ -20,7 +20,7 @@ def main() -> None:
         options = "--quiet", "--variant=extract", "--arch=arm64", "--include=libfann-dev"
         subprocess.run(["mmdebstrap", *options, "bookworm", PACKAGES], check=True)
     print(f"Modelled for a {CPU} whose caches always hit and whose branches are always predicted")
-    print(f"{'':28}{'instructions':>14}{'FANN':>9}{'':7}{'cycles':>10}{'FANN':>9}")
+    print(f"{'instructions':>42}{'FANN':>11}{'cycles':>19}{'FANN':>11}")
     with TemporaryDirectory() as name:
         folder = Path(name)
         programs = [_Program(folder / arithmetic) for arithmetic in ("float", "fixed")]
@@ -31,7 +31,7 @@ def main() -> None:
             ]
             for work, ours, theirs in zip(WORKS, traces[::2], traces[1::2], strict=True):
                 pairs = (len(ours), len(theirs)), (_cycles(ours), _cycles(theirs))
-                figures = "".join(f"{a:>12,}{b:>9,}{b / a:6.1f}×" for a, b in pairs)
+                figures = "".join(f"{a:>12,}{b:>11,}{b / a:6.1f}×" for a, b in pairs)
                 print(f"{'-'.join(map(str, sizes)) + ' ' + work:30}{figures}", flush=True)
 
 
