@@ -69,7 +69,7 @@ INLINE vi activate_fixed(int activation, vi s, vi negative)
     case NN_SIGMOID: return curve(TANH, s, negative, negative, (int32_t)1 << 30) >> 16;
     case NN_TANH:
     case NN_SYMMETRIC: return curve(TANH, s, negative, negative, 16384) >> 15;
-    case NN_GAUSSIAN: return curve(GAUSSIAN, s, negative, visplat(0), 16384) >> 15;
+    case NN_GAUSSIAN: return curve(GAUSSIAN, s + negative, negative, visplat(0), 16384) >> 15;
     case NN_RELU: return vimax(visplat(0), s);
     case NN_STEP: return ~negative & 32767;
     case NN_SIGN: return negative ^ 32767;

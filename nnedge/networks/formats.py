@@ -14,7 +14,7 @@ from nnedge.records import Array
 
 LARGEST = 32767
 INPUT_HEADROOM = 3.0  # times the largest training input, which is measured from the middle of the range
-SIGNAL_HEADROOM = 2.0  # for the outputs of linear and ReLU units
+SIGNAL_HEADROOM = 1.5  # for the outputs of linear and ReLU units
 WEIGHT_HEADROOM = 1.25
 PROBES = 1024
 MAX_COMPENSATED = 1000  # weights; the cost is the cube of this
@@ -34,7 +34,7 @@ def quantize(shape: Shape, matrices: list[Array], reach: Array) -> Words:
         product_bits.append(bits)
         signals = _outputs(matrix, activation, signals)
         signal_bits.append(
-            15 if activation.bounds else _bits(SIGNAL_HEADROOM * max(np.abs(signals).max(), 1.5))
+            15 if activation.bounds else _bits(SIGNAL_HEADROOM * max(np.abs(signals).max(), 2))
         )
 
     steps = np.exp2(-weight_bits(shape, product_bits, signal_bits))

@@ -19,7 +19,8 @@ BENDS = 2
 REVISION = 3  # steps between revisions of the penalty
 # Hidden units choose their own directions, so they fit more noise than their linearisation counts.
 FREEDOM = 1.5
-MAX_PRIOR_VARIANCE = 10.0  # larger weights only cancel each other, which costs fixed point its accuracy
+# In units of the activation's spread. Larger weights only cancel each other, which fixed point does badly.
+MAX_PRIOR_DEVIATION = 1.5
 MAX_EMPHASIS = 30.0  # of the cleanest output over the noisiest
 
 
@@ -142,6 +143,7 @@ class _Evidence(_Prior):
         self.warm_up = warm_up
         self.values = y.size
         self.groups = _groups(shape)
+        self.least_precision = (MAX_PRIOR_DEVIATION * shape.activations[0].spread) ** -2
         self.spent = math.inf  # degrees of freedom
 
     def revise(self, curvature: Array, weights: Array, squares: Array) -> bool:
@@ -156,7 +158,7 @@ class _Evidence(_Prior):
         before, self.spent = self.spent, float(determined.sum())
         noise = self.emphasis**2 @ squares / max(self.values - self.spent, 0.02 * self.values)
         precision = np.maximum(
-            determined / (np.bincount(self.groups, weights**2) + 1e-12), 1 / MAX_PRIOR_VARIANCE
+            determined / (np.bincount(self.groups, weights**2) + 1e-12), self.least_precision
         )
         precision[0] = 0
         most = np.minimum(4 * self.penalty + 0.1 * noise, self.values)  # a unit once crushed does not return

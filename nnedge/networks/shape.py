@@ -58,6 +58,11 @@ class Activation:
         return ACTIVATIONS.index(self.name)
 
     @property
+    def spread(self) -> float:
+        """How far the sum can move while the unit stays sensitive."""
+        return _KINDS[self.name][1] / abs(self.slope)
+
+    @property
     def bounds(self) -> tuple[float, float] | None:
         return _KINDS[self.name][0]
 
@@ -121,7 +126,7 @@ class Shape:
         flat = random.uniform(-1, 1, self.weight_count)
         mean_input = 0.0
         for matrix, fan_in, activation in zip(self.split(flat), self.sizes, self.activations, strict=False):
-            spread = _KINDS[activation.name][1] / abs(activation.slope)
+            spread = activation.spread
             matrix[:-1] *= spread * math.sqrt(3 / fan_in)
             matrix[fan_in:-1] = 0
             matrix[-1] = 0.5 * spread * matrix[-1] + activation.centre - mean_input * matrix[:-1].sum(axis=0)
