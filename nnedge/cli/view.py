@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from rich.console import Group
 from rich.live import Live
@@ -24,8 +24,13 @@ LINES_PER_REFRESH = 25  # a faster loop prints only its newest steps
 @contextmanager
 def shown(loop: Loop, progress: Callable[[], str] = str, step_lines: bool = True) -> Iterator[None]:
     """Show the loop from a thread of its own, so that a blocked terminal cannot hold up a scan."""
+
+    def show() -> None:
+        with suppress(OSError):  # such as a log on a full disk, which is no reason to stop control
+            _show(loop, progress, step_lines)
+
     with host.stopping_on_signals(loop.stop):
-        view = loop.spawn(lambda: _show(loop, progress, step_lines))
+        view = loop.spawn(show)
         try:
             yield
         finally:

@@ -19,6 +19,7 @@ class Actuators:
         self._names, self._limits, self._guards = list(plant.manipulated), limits, plant.guards
         self._span = limits.high - limits.low
         self._measured = np.array([tag.readback is not None for tag in tags])
+        self._stepwise = np.isfinite(limits.max_step) | (plant.process.kind == "dynamic")
         self._deadband = np.array([tag.deadband or 0 for tag in tags])
         # A register that does not keep what was written never gets further than one step from it.
         self._allowed = np.minimum(
@@ -39,9 +40,9 @@ class Actuators:
         self.position = np.where(abs(read - within) <= OVERTRAVEL * self._span, within, np.nan)
         # Steps count from our own command while a valve is still on its way there.
         self._base = np.where(self._measured & ~np.isnan(self.command), self.command, self.position)
-        if self.lost.any():  # a register that a restart has wiped starts again from the safe value
-            restart = np.where(np.isnan(limits.safe), within, limits.safe)
-            self._base = np.where(self.lost & ~self._measured, restart, self._base)
+        if self.lost.any():  # as after a restart: start again from the safe value, if there is one
+            restart = np.where(np.isnan(limits.safe) & ~self._stepwise, within, limits.safe)
+            self._base = np.where(np.isnan(self._base), restart, self._base)
 
     @property
     def lost(self) -> NDArray[np.bool_]:
@@ -49,7 +50,7 @@ class Actuators:
 
     def problems(self) -> list[str]:
         """Positions that a move needs, and that cannot be read."""
-        needed = self._measured | np.isfinite(self._limits.max_step) | np.isnan(self._base)
+        needed = self._stepwise | np.isnan(self._base) | (self._measured & ~np.isnan(self.command))
         return [f"{self._names[i]} has no valid position" for i in np.flatnonzero(self.lost & needed)]
 
     @property
@@ -57,14 +58,21 @@ class Actuators:
         """The move that stands, as the law should see it: with what the deadband and rounding withheld."""
         return self._limits.clip(self._base + self._owed + self._trim)
 
-    def orders(self, moves: Array) -> Orders:
+    @property
+    def request_unknown(self) -> bool:
+        """The register that we write may hold anything, which the PLC must not act on."""
+        return bool(((self._measured | self.lost) & np.isnan(self.command)).any())
+
+    def orders(self, moves: Array, ack: bool = True) -> Orders:
         limits = self._limits
+        if np.isnan(self._base).any():
+            return Orders()
         self._wish = wish = limits.apply(moves - self._trim, self._base)
         at_end = (wish == limits.low) | (wish == limits.high)
         needless = (abs(wish - self._base) < self._deadband) & ((wish == self._base) | ~at_end)
         # Until we have written once, the register may hold an old request.
         needless &= ~np.isnan(self.command) & ~self.lost
-        return Orders(np.where(needless, np.nan, wish), limits.window(self._base), ack=True, heartbeat=True)
+        return Orders(np.where(needless, np.nan, wish), limits.window(self._base), ack, heartbeat=True)
 
     def wrote(self, written: Array) -> None:
         stands = np.where(np.isnan(written), self._base, written)

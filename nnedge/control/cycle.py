@@ -33,8 +33,8 @@ class Limits:
         return moves.clip(self.low, self.high)
 
     def window(self, present: Array) -> tuple[Array, Array]:
-        low, high = self.bounds
-        return np.maximum(low, present - self.max_step), np.minimum(high, present + self.max_step)
+        low, high = np.minimum(np.maximum(self.bounds, present - self.max_step), present + self.max_step)
+        return low, high
 
     def apply(self, moves: Array, present: Array) -> Array:
         return moves.clip(*self.window(present))

@@ -49,10 +49,11 @@ class Supervisor:
         self._pulse = Pulse(plant.guards.stale_after)
         self._timing = MoveTiming()
         self._static = plant.process.kind == "static"
-        self._wipe = Wipe(plant)
+        self.wipe = Wipe(plant)
         self._bad_steps = self._failed_writes = 0
-        self._last_part: int | None = None  # whose result came last; none on a line that has just started
-        self._due = self._model_failing = self._just_reset = self._drove = False
+        self._last_part: int | None = None  # whose result came last
+        self._unset_results = 0
+        self._due = self._interrupted = self._model_failing = self._just_reset = self._drove = False
 
     @property
     def mode(self) -> Mode:
@@ -65,6 +66,10 @@ class Supervisor:
     @property
     def driving(self) -> bool:
         return self.enabled and self.mode in DRIVING
+
+    @property
+    def _decided(self) -> bool:
+        return self.step is not None and self.step.situation.number == self.number
 
     def use(self, engine: Engine, paths: Sequence[Path]) -> None:
         self.cycle.engine, self.response = engine, Response(self.plant, paths)
@@ -80,8 +85,10 @@ class Supervisor:
         advance = periods if reading.advance is None else reading.advance
         self.number += advance
         stale = self._pulse.stale(now, reading.alive)
-        stale |= not self._static and self._wipe.wiped(reading, self._actuators.command)
-        waiting = not (self.step or advance) and reading.unanswered and self.request != "shadow"
+        stale |= not self._static and self.wipe.wiped(reading)
+        waiting = not (self._decided or advance) and reading.unanswered and self.request != "shadow"
+        if advance > 1:
+            self._unset_results = 0
         if reading.advance:
             skipped = (
                 f"The trigger jumped by {advance}; what cannot be paired with its part is not learnt from"
@@ -90,13 +97,13 @@ class Supervisor:
         if stale:
             self._note_bad(["the PLC's program has stopped or restarted"], periods)
             self.cycle.forget()
-        elif self._static and advance > 1 and self._wipe.blank(reading):
-            self._last_part = None  # a restart has zeroed the trigger too, which is no part
+        elif self._static and advance > 1 and self.wipe.blank(reading):
+            self.cycle.forget()  # a restart has zeroed the trigger too, which is no part
         elif advance or waiting:
             self._control(now, reading, before)
         elif not self._static:
             self._check_trips(screen(self.plant.controlled, reading.controlled, []), reading)
-        if reading.unanswered and not self._due and self.driving and self.step:
+        if reading.unanswered and not self._due and self.driving and self._decided:
             self._due = True  # the PLC still waits for moves that were chosen while they could not be written
             self.cycle.forget()
         if waiting:
@@ -112,6 +119,7 @@ class Supervisor:
             return
         if driving:
             self._actuators.wrote(written)
+            self.wipe.told = self._actuators.command
             self._due, self._drove = False, True
         else:
             self.owes_safe = False
@@ -120,6 +128,7 @@ class Supervisor:
     def lost(self, writing: bool = False) -> None:
         """The link failed, so nothing is known of what the PLC holds or has done."""
         self._failed_writes += writing
+        self._interrupted = True
         self.owes_safe |= self.mode == "fault"
         self._actuators.release()
         self.cycle.forget()
@@ -127,6 +136,7 @@ class Supervisor:
     def discard(self) -> None:
         """The orders came too late to be written, so the moves stay as they were."""
         self._due = False
+        self._failed_writes += 1
 
     def let_go(self) -> Orders:
         """The last orders before the loop ends."""
@@ -136,8 +146,12 @@ class Supervisor:
     def _orders(self, reading: Reading, stale: bool) -> Orders:
         if self.driving:
             self.owes_safe = True
-            if stale or not (self._due and self.step):
-                return Orders(heartbeat=not stale)
+            if stale:
+                return Orders()
+            if not (self._due and self.step):
+                if self._actuators.request_unknown:
+                    return self._actuators.orders(self._actuators.present, ack=False)
+                return Orders(heartbeat=True)
             moves = self.step.decision.moves
             if self.mode == "manual":
                 moves = np.where(np.isnan(self.manual_moves), self._actuators.present, self.manual_moves)
@@ -145,6 +159,9 @@ class Supervisor:
         self._due = self._drove = False
         self._actuators.release()
         self.response.forget()
+        self.manual_moves = np.full_like(self.manual_moves, np.nan)
+        if self.mode == "shadow":
+            self.wipe.told = None
         if not self.enabled:
             self.owes_safe &= self.mode != "shadow"
             return Orders(heartbeat=self.mode in DRIVING and not stale)
@@ -160,8 +177,11 @@ class Supervisor:
             controlled = screen(self.plant.controlled, reading.controlled, problems)
         disturbances = screen(self.plant.disturbances, reading.disturbances, problems)
         self._check_trips(controlled, reading)
+        expected = self.response.expected(actuators.position, disturbances)
         for i in np.flatnonzero(~np.isnan(controlled)):
-            if problem := self._sensors[i].check(controlled[i], actuators.position):
+            if last and last.mode == "shadow" and self.mode != "shadow":
+                self._sensors[i].forget()
+            if problem := self._sensors[i].check(controlled[i], actuators.position, expected[i]):
                 problems.append(problem)
                 controlled[i] = np.nan
         self._note_bad(problems, 1)
@@ -185,8 +205,10 @@ class Supervisor:
             self._model_failing = decision.fallback
             if self.script and self.driving:
                 self.manual_moves = self.script()
-        if self.mode == "fault" or (problems and not self._static):
+        # After an outage, the PLC may still make this row with a move of its own.
+        if self.mode == "fault" or self._interrupted or (problems and not self._static):
             cycle.forget()
+        self._interrupted = False
         self.step, self._due = Step(situation, actuators.position, decision, sample, self.mode), True
 
     def _result_part(self, reading: Reading) -> int | None:
@@ -195,8 +217,11 @@ class Supervisor:
         self._last_part = part
         if not self._static:
             return part
-        unset = np.isnan(reading.controlled).all() or self._wipe.no_result(reading)
-        return None if part == last or (last is None and unset) else part
+        # A line that has just started, or restarted, has no result to show for its first few steps.
+        patience = self.plant.guards.bad_steps
+        unset = self.wipe.no_result(reading) or (last is None and np.isnan(reading.controlled).all())
+        self._unset_results = self._unset_results + 1 if unset else patience
+        return None if part == last or (unset and self._unset_results <= patience) else part
 
     def _check_trips(self, controlled: Array, reading: Reading) -> None:
         plant = self.plant

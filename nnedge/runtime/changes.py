@@ -15,6 +15,7 @@ from nnedge.errors import Failure, InputError
 from nnedge.records import Event
 from nnedge.runtime.host import sole_owner
 from nnedge.runtime.loop import Loop, require_heartbeat
+from nnedge.runtime.resume import RESET_WHILE_STOPPED
 from nnedge.store import Journal, Loaded, Models, Store
 
 PATIENCE = 10.0  # seconds
@@ -65,7 +66,7 @@ def reset_stored_trip(plant: Plant, folder: Path) -> None:
     """The reset, for a folder on which no loop runs."""
     with sole_owner(folder), Store(folder) as store, store.transaction():
         if store.setting("trip"):
-            store.set("trip", None)
+            store.set("trip", RESET_WHILE_STOPPED)
             Journal(store, plant).add_events([(time.time(), _RESET)])
 
 
@@ -102,6 +103,8 @@ def _apply(loop: Loop, change: Change, loaded: Loaded | None) -> None:
         said.append(f"the model to {loaded.model.id}{', as trained' if change.as_trained else ''}")
     if said:
         supervisor.alarms.tell(Event("operator", f"An operator set {', '.join(said)}"))
+    if change.reset or change.mode:
+        supervisor.wipe.seen = False  # the operator vouches for the zeros
     if change.reset and supervisor.trip:
         supervisor.reset()
         supervisor.alarms.tell(_RESET)

@@ -7,17 +7,31 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from nnedge.errors import Failure
+
+
+def _lock(folder: Path) -> BaseFileLock:
+    return FileLock(folder / "run.lock", thread_local=False)
+
+
+def is_owned(folder: Path) -> bool:
+    if folder.is_dir():
+        try:
+            with _lock(folder).acquire(timeout=0):
+                pass
+        except Timeout:
+            return True
+    return False
 
 
 @contextmanager
 def sole_owner(folder: Path, advice: str = "stop it first") -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / "run.lock", thread_local=False)
+    lock = _lock(folder)
     try:
-        lock.acquire(timeout=0)
+        lock.acquire(timeout=0.3)  # `is_owned` holds it for a moment
     except Timeout:
         raise Failure(f"another controller is already running on {folder}; {advice}") from None
     try:

@@ -9,6 +9,7 @@ from nnedge.store.journal import sample_of
 
 GAP = 1000  # rows, so that no engine takes the next sample for the neighbour of the last
 MAX_REPLAYED = 600
+RESET_WHILE_STOPPED = ""  # in place of the trip's reason
 
 
 def resume(store: Store, supervisor: Supervisor, loaded: Loaded) -> bool:
@@ -18,6 +19,9 @@ def resume(store: Store, supervisor: Supervisor, loaded: Loaded) -> bool:
     """
     plant, journal = supervisor.plant, Journal(store, supervisor.plant)
     supervisor.trip = store.setting("trip")
+    if supervisor.trip == RESET_WHILE_STOPPED:
+        supervisor.reset()
+        store.set("trip", None)
     supervisor.number = max(journal.last_number(), loaded.number or 0) + GAP
     for name, tag in plant.controlled.items():
         with suppress(InputError):  # its limits have been narrowed since

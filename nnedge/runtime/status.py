@@ -33,7 +33,7 @@ def status_of(loop: Loop) -> dict[str, Any]:
         }
     for i, name in enumerate(plant.manipulated):
         tags["manipulated"][name] |= {
-            "move": _number(decision and decision.moves[i]),
+            "move": _number(decision.moves[i]) if decision else None,
             "manual": _number(supervisor.manual_moves[i]) if supervisor.request == "manual" else None,
         }
     return {

@@ -49,6 +49,10 @@ class Store:
         with self._explained():
             return self._db.execute(sql, values).fetchall()
 
+    def stream(self, sql: str, *values: object) -> Iterator[Any]:
+        with self._explained():
+            yield from self._db.execute(sql, values)
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         with self._explained(), self._db:

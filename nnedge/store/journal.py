@@ -1,7 +1,7 @@
 """What the loop recorded: its control steps, the samples it learnt from, and events."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 from typing import Any
 
@@ -14,6 +14,7 @@ from nnedge.store.database import Store
 
 MAX_BYTES = 1 << 30
 MAX_EVENTS = 100_000
+BATCH = 1 << 22  # bytes
 Rows = NDArray[np.void]
 
 
@@ -64,9 +65,9 @@ class Journal:
         found = self._store.query("SELECT number FROM chunks ORDER BY id DESC LIMIT 1")
         return int(found[0][0]) if found else 0
 
-    def steps(self, since: float = 0) -> Rows:
-        """From the chunk that holds the time `since` on."""
-        return self._rows(
+    def steps(self, since: float = 0) -> Iterator[Rows]:
+        """From the chunk that holds the time `since` on, in batches of a few megabytes."""
+        return self._batches(
             "steps", self.step_type, "id >= (SELECT min(+id) FROM chunks WHERE time >= ?)", since
         )
 
@@ -74,19 +75,25 @@ class Journal:
         """The samples whose numbers are above `after`, or the newest `limit` of them."""
         chunks = "SELECT id FROM chunks WHERE number > ? AND length(samples) ORDER BY id DESC LIMIT ?"
         wanted = f"id IN ({chunks})"
-        rows = self._rows("samples", self.sample_type, wanted, after, limit or -1)
+        rows = np.concatenate(list(self._batches("samples", self.sample_type, wanted, after, limit or -1)))
         newer: Rows = rows[rows["number"] > after]
         return newer[-limit:] if limit else newer
 
     def recording(self, after: int = 0) -> Recording:
         return recording_of(self.samples(after))
 
-    def _rows(self, column: str, dtype: np.dtype[np.void], condition: str, *values: object) -> Rows:
+    def _batches(
+        self, column: str, dtype: np.dtype[np.void], condition: str, *values: object
+    ) -> Iterator[Rows]:
         layout = "layout = (SELECT id FROM layouts WHERE tags = ?)"
         sql = f"SELECT {column} FROM chunks WHERE {layout} AND {condition} ORDER BY id"
-        return np.frombuffer(
-            b"".join(blob for (blob,) in self._store.query(sql, self._layout, *values)), dtype
-        )
+        batch = bytearray()
+        for (blob,) in self._store.stream(sql, self._layout, *values):
+            if len(batch) > BATCH:
+                yield np.frombuffer(batch, dtype)
+                batch = bytearray()
+            batch += blob
+        yield np.frombuffer(batch, dtype)
 
 
 def recording_of(samples: Rows) -> Recording:

@@ -3,12 +3,15 @@
 import json
 import os
 import secrets
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
 from nnedge.errors import Failure, InputError
+from nnedge.runtime.host import is_owned
 
 TIMEOUT = 20.0
 
@@ -38,18 +41,26 @@ def address_of(folder: Path) -> dict[str, str]:
 
 def call(folder: Path, change: dict[str, Any] | None = None) -> dict[str, Any]:
     """The status of the folder's loop, after making `change` if there is one."""
-    try:
-        address = address_of(folder)
-        status = _request(Request(address["url"] + "api/status"))
-        ours = status["instance"] == address["instance"]  # by now the port may be another program's
-    except (FileNotFoundError, ConnectionError, ValueError, KeyError):
-        ours = False
-    if not ours:
-        raise NotRunning(folder)
+    deadline = time.monotonic() + TIMEOUT
+    while not (status := _status(folder)):
+        if not is_owned(folder):
+            raise NotRunning(folder)
+        if time.monotonic() > deadline:
+            raise Failure(f"{folder} is in use, by a step test or by a controller whose page is down")
+        time.sleep(0.2)  # the page starts a moment after the loop
     if change is None:
         return status
     headers = {"Authorization": f"Bearer {token_of(folder)}", "Content-Type": "application/json"}
-    return _request(Request(address["url"] + "api/set", json.dumps(change).encode(), headers))
+    return _request(Request(address_of(folder)["url"] + "api/set", json.dumps(change).encode(), headers))
+
+
+def _status(folder: Path) -> dict[str, Any] | None:
+    with suppress(FileNotFoundError, ConnectionError, ValueError, KeyError):
+        address = address_of(folder)
+        status = _request(Request(address["url"] + "api/status"))
+        if status["instance"] == address["instance"]:  # by now the port may be another program's
+            return status
+    return None
 
 
 def _request(request: Request) -> dict[str, Any]:

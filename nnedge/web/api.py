@@ -70,8 +70,8 @@ def build_app(facts: Facts, token: str, host: str) -> Starlette:
 
     def trend(request: Request) -> Response:
         seconds = request.query_params.get("seconds", "600")
-        if not (seconds.isdecimal() and len(seconds) < 10 and int(seconds) <= MAX_TREND):
-            raise InputError(f"seconds must be a whole number up to {MAX_TREND}")
+        if not (seconds.isdecimal() and len(seconds) < 10 and 0 < int(seconds) <= MAX_TREND):
+            raise InputError(f"seconds must be a whole number from 1 to {MAX_TREND}")
         return JSONResponse(facts.trend(int(seconds)))
 
     plotly = str(files("plotly") / "package_data" / "plotly.min.js")

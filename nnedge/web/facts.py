@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -52,12 +53,13 @@ class Facts:
         now, unsaved = time.time(), self._ask("unsaved")
         with Store(self._folder) as store:
             journal = Journal(store, self._plant)
-            saved, switches = journal.steps(now - seconds), journal.times_of("weight-switch", now - seconds)
-        newest = np.frombuffer(unsaved, journal.step_type)
-        if len(saved):
-            newest = newest[newest["number"] > saved["number"][-1]]
+            steps = chain(journal.steps(now - seconds), [np.frombuffer(unsaved, journal.step_type)])
+            lines, switches = (
+                thinned(self._plant, steps, seconds),
+                journal.times_of("weight-switch", now - seconds),
+            )
         switches += [event["time"] for event in self.status()["events"] if event["kind"] == "weight-switch"]
-        return thinned(self._plant, [saved, newest]) | {"now": now, "switches": sorted(set(switches))}
+        return lines | {"now": now, "switches": sorted(set(switches))}
 
     def _read_stored(self, model: int | None) -> dict[str, Any]:
         stored: dict[str, Any] = {"models": [], "events": [], "prediction_error": None}

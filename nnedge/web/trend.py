@@ -1,6 +1,6 @@
 """Stored steps, thinned to what a screen can show without losing a spike."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,31 +11,38 @@ from nnedge.store.journal import Rows
 
 BUCKETS = 700
 GAP = 20  # times the usual spacing: no line is drawn across a longer pause
+FIELDS = {
+    "controlled": "controlled",
+    "setpoints": "controlled",
+    "manipulated": "manipulated",
+    "moves": "manipulated",
+}
 
 
-def thinned(plant: Plant, parts: Sequence[Rows]) -> dict[str, Any]:
-    """Past two rows a bucket, each bucket gives its lowest and its highest value."""
-    times = np.concatenate([rows["time"] for rows in parts])
-    size = -(-len(times) // BUCKETS)
-    starts = np.arange(0, len(times), size) if size > 2 else None
-    if starts is not None:
-        times = np.column_stack([times[starts], times[np.append(starts[1:], len(times)) - 1]]).ravel()
-    spacing = np.diff(times)
-    usual = np.quantile(spacing, 0.75) if len(spacing) else 0
-    gaps = np.flatnonzero((spacing > GAP * max(usual, plant.process.period)) | (spacing < 0)) + 1
-
-    def series(field: str, names: Sequence[str]) -> dict[str, list[float | None]]:
-        found = {}
-        for i, name in enumerate(names):
-            values = np.concatenate([rows[field][:, i] for rows in parts])
-            if starts is not None:
-                values = np.column_stack([end.reduceat(values, starts) for end in (np.fmin, np.fmax)]).ravel()
-            found[name] = _listed(np.insert(values, gaps, np.nan))
-        return found
-
-    fields = {"controlled": plant.controlled, "setpoints": plant.controlled}
-    drawn = {field: series(field, list(names)) for field, names in fields.items()}
-    drawn |= {field: series(field, list(plant.manipulated)) for field in ("manipulated", "moves")}
+def thinned(plant: Plant, batches: Iterable[Rows], seconds: float) -> dict[str, Any]:
+    """Each bucket of time gives two points: its lowest value and its highest. No step is counted twice."""
+    pairs, last = [], -1
+    for rows in batches:
+        rows = rows[np.searchsorted(rows["number"], last, "right") :]
+        starts = np.flatnonzero(np.diff(rows["time"] // (seconds / BUCKETS), prepend=-1))
+        pair = np.empty((len(starts), 2), rows.dtype)
+        for field in ("time", *FIELDS):
+            for end, extreme in enumerate((np.fmin, np.fmax)):
+                pair[field][:, end] = extreme.reduceat(rows[field], starts)
+        pairs.append(pair.ravel())
+        last = rows["number"].max(initial=last)
+    points = np.concatenate(pairs)
+    times, spacing = points["time"], np.diff(points["time"])
+    usual = np.median(spacing[1::2]) if len(points) > 2 else 0
+    longest = max(GAP * usual, GAP * plant.process.period, 2 * seconds / BUCKETS)
+    gaps = np.flatnonzero((spacing > longest) | (spacing < 0)) + 1
+    drawn = {
+        field: {
+            name: _listed(np.insert(points[field][:, i], gaps, np.nan))
+            for i, name in enumerate(getattr(plant, role))
+        }
+        for field, role in FIELDS.items()
+    }
     return {"time": np.insert(times, gaps, times[gaps]).tolist(), **drawn}
 
 

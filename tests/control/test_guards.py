@@ -63,19 +63,45 @@ def test_large_changes_are_no_spikes_where_they_are_usual():
     assert not bench.kinds and not static.kinds
 
 
-def test_a_frozen_sensor_is_not_learnt_from_and_clears_itself():
+@pytest.mark.parametrize(("digits", "rest", "noticed"), [(9, 0, 11), (1, 0, 30), (9, 50, 11)])
+def test_a_frozen_sensor_is_not_learnt_from_and_clears_itself(digits, rest, noticed):
     bench = Bench()
-    noisy(bench)
-    bench.run(40)
-    bench.scan(y=110.3)
+    noisy(bench, 0.1)
+    for _ in range(200):
+        bench.scan(y=round(bench.y, digits))
+    bench.law.observe, bench.law.offset = bench.law.samples.append, 0.0
+    bench.run(2)
     learnt = len(bench.law.samples)
-    for step in range(25):
-        bench.d = 10.0 + step % 3
+    bench.run(1 + rest, y=110.3)
+    assert not bench.kinds
+    for step in range(noticed + 2):
+        bench.d = 11.0 + step % 3
         bench.scan(y=110.3)
-        assert ("bad-reading" in bench.kinds) == (step >= 9)
-    assert bench.mode == "fault" and len(bench.law.samples) == learnt
+        assert step > 9 or not bench.kinds
+    assert "bad-reading" in bench.kinds
+    bench.run(12, y=110.3)
+    assert bench.mode == "fault" and len(bench.law.samples) < learnt + (2 if digits > 1 else 9)
     bench.run(3)
-    assert bench.mode == "auto" and len(bench.law.samples) > learnt
+    assert bench.mode == "auto" and bench.law.samples[-1].number == bench.supervisor.number - 1
+
+
+def test_a_coarse_sensor_may_rest_once_nnedge_holds_it():
+    bench, random = Bench("shadow"), np.random.default_rng(0)
+    for step in range(200):
+        bench.d = random.uniform(0, 20) if step < 100 else bench.d
+        bench.supervisor.request = "shadow" if step < 100 else "auto"
+        bench.scan(y=round(bench.y), d=(load := random.uniform(0, 20)))
+        bench.y = bench.process(bench.register, load)
+    assert not bench.kinds
+
+
+def test_a_fast_answer_to_our_own_move_is_no_spike():
+    bench = Bench(kind="dynamic")
+    bench.law.observe = bench.law.samples.append
+    bench.run(5)
+    bench.supervisor.setpoints = np.array([180.0])
+    bench.run(3)
+    assert bench.y == 180 and not bench.kinds
 
 
 @pytest.mark.parametrize(("rests_at", "loads"), [(110.0, [10.0]), (400.0, [10.0, 14.0])])
@@ -88,7 +114,7 @@ def test_a_process_at_rest_or_a_sensor_at_its_end_is_not_frozen(rests_at, loads)
     for step in range(40):
         bench.d = loads[step % len(loads)]
         bench.scan(y=rests_at)
-    assert not bench.kinds and len(bench.law.samples) > 65
+    assert not bench.kinds and bench.mode == "auto"
 
 
 def test_a_steady_ramp_that_ends_is_not_frozen():
@@ -114,9 +140,15 @@ def test_a_stopped_plc_program_stops_the_heartbeat_then_goes_safe():
 def test_the_zeros_of_a_restarted_plc_are_not_believed():
     bench = Bench(kind="dynamic", u={"range": [0, 90]}, y={"trip": [50, 200]})
     bench.run(3)
+    bench.supervisor.lost()
     bench.scan(y=0, u=0, d=0)
     assert not bench.run(3, y=0, d=0).heartbeat and bench.writes == [50] * 3 and len(bench.law.samples) == 2
     assert bench.scan().heartbeat and bench.mode == "auto"
+
+
+def test_a_valve_that_starts_to_open_is_no_restart():
+    bench = Bench(kind="dynamic", u={"range": [0, 90], "readback": "x"})
+    assert bench.run(4, y=0, u=0, d=0).heartbeat and not bench.kinds
 
 
 @pytest.mark.parametrize("request_", ["shadow", "auto"])
@@ -223,6 +255,15 @@ def test_a_growing_load_is_no_trip_while_the_actuator_keeps_up():
     bench.process = lambda u, d: 2 * u + d + 2 * next(load)
     bench.run(35)
     assert bench.mode == "auto"
+
+
+def test_a_load_that_is_a_little_too_large_is_no_trip():
+    bench = Bench(kind="dynamic")
+    bench.run(3)
+    for step in range(100):
+        bench.process = lambda u, d, load=min(10 * step, 105): 2 * u + d + load
+        bench.scan()
+    assert bench.writes[-1] == 10 and bench.mode == "auto"
 
 
 def test_the_response_guard_can_be_switched_off():

@@ -160,6 +160,69 @@ def test_leaving_auto_without_enable_writes_nothing_later():
     assert bench.writes == [50]
 
 
+def test_the_request_is_brought_to_the_valve_before_the_first_heartbeat():
+    bench = Bench(kind="dynamic", u={"readback": "x"})
+    orders = bench.scan(periods=0, u=61)
+    assert bench.writes == [61] and orders.heartbeat and not orders.ack
+    assert bench.scan(periods=0).moves is None
+
+
+@pytest.mark.parametrize(
+    ("u", "writes"),
+    [({}, [50]), ({"max_step": 5}, [20]), ({"safe": "hold"}, [50]), ({"safe": "hold", "max_step": 5}, [])],
+)
+@pytest.mark.parametrize("readback", [None, "x"])
+def test_starting_from_a_position_outside_the_range(u, writes, readback):
+    bench = Bench(u=u | {"readback": readback})
+    orders = bench.scan(u=0)
+    assert bench.writes == writes and orders.ack == orders.heartbeat == bool(writes)
+
+
+def test_a_manual_move_does_not_outlast_the_plcs_taking_over():
+    bench = Bench("manual")
+    bench.supervisor.manual_moves = np.array([80.0])
+    bench.scan()
+    bench.register = 30.0
+    bench.scan(enabled=False)
+    bench.scan()
+    assert bench.writes == [80, 30]
+
+
+def test_max_step_holds_on_the_way_into_a_step_tests_bounds():
+    bench = Bench("manual", u={"max_step": 2})
+    bench.supervisor.cycle.limits.bounds = np.array([[30.0], [45.0]])
+    bench.supervisor.script = lambda: np.array([10.0])
+    bench.scan(enabled=False)
+    bench.run(12)
+    assert bench.writes[:3] == [48, 46, 44] and bench.writes[-1] == 30
+
+
+def test_a_part_that_came_while_the_plc_was_stale_gets_its_own_move():
+    bench = Bench()
+    bench.scan(advance=1, alive=0)
+    bench.run(3, advance=0, alive=0)
+    assert not bench.scan(advance=1, alive=0, d=40, unanswered=True).ack
+    assert bench.scan(advance=0, alive=1, d=40, unanswered=True).ack and bench.writes == [50, 35]
+
+
+def test_the_first_part_after_an_outage_is_not_learnt_from():
+    bench = Bench()
+    bench.scan()
+    bench.supervisor.lost()
+    bench.run(3)
+    assert [sample.number for sample in bench.law.samples] == [3]
+
+
+def test_a_result_that_stays_at_zero_is_believed_in_the_end():
+    bench = Bench(y={"trip": [100, 120]})
+    bench.scan()
+    bench.scan(advance=500, y=0)
+    bench.run(9, y=0)
+    assert bench.mode == "auto" and not bench.law.samples
+    bench.scan(y=0)
+    assert bench.mode == "fault"
+
+
 def test_an_idle_line_keeps_the_heartbeat_and_moves_nothing():
     bench = Bench()
     orders = bench.run(100, advance=0, y=nan)

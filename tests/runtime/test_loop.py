@@ -113,7 +113,7 @@ def test_a_failing_disk_raises_an_alarm_and_loses_nothing(site):
         loop.writer.save("lock", lambda: None)
         eventually(lambda: "store" not in loop.supervisor.alarms.active)
     with Store(site.state) as store:
-        assert len(Journal(store, loop.plant).steps()) == 5
+        assert len(next(Journal(store, loop.plant).steps())) == 5
 
 
 def test_a_trip_outlasts_a_restart(site):

@@ -58,18 +58,19 @@ def test_other_tags_are_refused_with_the_difference_and_see_no_samples(store):
 def test_the_oldest_rows_and_events_give_way_at_the_cap(store, monkeypatch):
     monkeypatch.setattr(journal, "MAX_BYTES", 500_000)
     monkeypatch.setattr(journal, "MAX_EVENTS", 10)
+    monkeypatch.setattr(journal, "BATCH", 50_000)
     log = Journal(store, Rebar.plant)
     with store.transaction():
         for first in range(0, 30_000, 100):
             append(log, range(first, first + 100))
             log.add_events([(first, Event("kind", "message"))])
     assert store.bytes_used() <= 500_000 and len(log.events(100)) == 10
-    numbers = log.steps()["number"]
+    numbers = np.concatenate(list(log.steps()))["number"]
     assert (
         numbers[-1] == log.last_number() == 29_999 and len(numbers) > 3000 and (np.diff(numbers) == 1).all()
     )
     assert log.samples(29_000, 150)["number"].tolist() == list(range(29_850, 30_000))
-    assert log.steps(29_850)["number"][0] == 29_800
+    assert next(log.steps(29_850))["number"][0] == 29_800
 
 
 @pytest.mark.parametrize("keep", [0, 100, 4096, 20_000])

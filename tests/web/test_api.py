@@ -83,18 +83,21 @@ def test_metrics_need_no_token(site):
 
 
 def test_the_trend_joins_saved_and_unsaved_steps(site):
-    steps = eventually(lambda: site.status()["prediction_error"] and site.status()["steps"])
-    trend = json.loads(request(site, "/api/trend?seconds=3600")[1])
-    assert len(trend["time"]) >= min(steps, BUCKETS) and trend["time"] == sorted(trend["time"])
+    asked = eventually(lambda: site.status()["prediction_error"] and site.status()["time"])
+    made = len(site.parts)
+    eventually(lambda: len(site.parts) > made + 2)
+    times = json.loads(request(site, "/api/trend?seconds=600")[1])["time"]
+    assert times == sorted(times) and times[0] < asked - 3 and times[-1] > asked
     assert request(site, "/api/trend?seconds=1e99")[0] == 400
 
 
 def test_thinning_keeps_spikes_and_gaps(tmp_path):
     with Store(tmp_path) as store:
         rows = np.zeros(100_000, Journal(store, Rebar.plant).step_type)
-    rows["time"] = np.arange(len(rows)) + 1e6 * (np.arange(len(rows)) >= 143 * 400)
+    rows["number"] = np.arange(len(rows))
+    rows["time"] = rows["number"] + 1e5 * (rows["number"] >= 60_000)
     rows["controlled"][[777, 778, 99_999], 0] = 5, np.nan, -3
-    values = thinned(Rebar.plant, [rows[:500], rows[500:]])["controlled"]["Ts"]
+    values = thinned(Rebar.plant, [rows[:0], rows[:800], rows[500:]], 2e5)["controlled"]["Ts"]
     assert len(values) <= 2 * BUCKETS + 1 and [v for v in values if v != 0] == [5, None, -3]
 
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnedge.config import Plant
-from nnedge.records import Path, Sample
+from nnedge.records import Array, Path, Sample
 
 OFF = 0.01  # an error counts from this share of the actuators' full effect
 PUSHED = 0.1  # and so does a push
 DEAD = 0.03  # a response below this share of the expected one is none
+MIRRORED = 0.4  # and one this far the other way is reversed
 SETTLING = 3  # time constants
 
 
@@ -25,13 +26,14 @@ class Response:
         slowest = max([(p.dead_time or 0) + SETTLING * (p.time_constant or 0) for p in paths], default=0)
         self._patience = least + slowest / period
         gains = np.zeros((len(self._names), len(inputs)))
-        for path in paths if plant.guards.response else ():
+        for path in paths:
             gain = path.gain * (self._patience * period if path.integrating else 1)
             gains[self._names.index(path.target), inputs.index(path.source)] = gain
         self._by_move, self._by_load = np.hsplit(gains, [len(plant.manipulated)])
         self._effect = abs(self._by_move) @ (self._ranges[1] - self._ranges[0])
+        judged = (self._effect > 0) & plant.guards.response
         tolerances = np.array([tag.tolerance or 0 for tag in plant.controlled.values()])
-        self._band = np.where(self._effect > 0, np.maximum(3 * tolerances, OFF * self._effect), np.inf)
+        self._band = np.where(judged, np.maximum(3 * tolerances, OFF * self._effect), np.inf)
         self._start: Sample | None = None
         self._failing = np.zeros(len(self._names))
         self._responded = False
@@ -40,6 +42,10 @@ class Response:
     def doubtful(self) -> bool:
         """The process is far off its setpoint, and it is not yet known why."""
         return self._start is not None
+
+    def expected(self, moves: Array, loads: Array) -> Array:
+        """Where the gains say that the process settles, give or take a constant."""
+        return self._by_move @ moves + self._by_load @ loads
 
     def forget(self) -> None:
         self._start = None
@@ -59,10 +65,13 @@ class Response:
         pushed = off & (abs(push) > np.maximum(PUSHED * self._effect, gross / 2))
         # Once it has responded, a flat stretch is only the end of the process's own range.
         dead = (abs(seen) < DEAD * np.minimum(abs(push), abs(push + load))) & (not self._responded)
-        # With several loops, one may be sacrificed to another: only a push toward the setpoint is judged.
-        wrong = ((seen - load) * push < 0) & ((sample.setpoints - start.controlled - load) * push > 0)
+        followed = (seen - load) * np.sign(push)
+        # A reversed process mirrors the push. A load that is a little too large only outweighs it.
+        wrong = followed < (0 if self._static else -MIRRORED * abs(push))
+        if len(self._names) > 1:  # one loop may be sacrificed to another
+            wrong &= (sample.setpoints - start.controlled - load) * push > 0
         failing = pushed & (dead | wrong)
-        if pushed.any() and not failing.any():
+        if (pushed & (followed > 0)).any() and not failing.any():
             self._start, self._responded = sample, True
         # A load that keeps growing looks the same on a dynamic process, until the actuator runs out.
         margin = OFF * (self._ranges[1] - self._ranges[0])

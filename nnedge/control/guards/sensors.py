@@ -10,7 +10,8 @@ from nnedge.records import Array, Reading
 
 SPIKE_SPAN = 0.1  # of the range
 SPIKE_RATIO = 10  # times the largest recent change
-NOISY_RUN = 20  # readings that all differ, and often turn, show a sensor whose value never rests
+MEMORY = 0.97  # per step
+LIVELY = 0.12  # share of steps on which noise turns the reading round by more than one count
 MOVED = 1e-3  # of an actuator's range
 
 
@@ -41,20 +42,32 @@ class Sensor:
         self._spikes = plant.process.kind == "dynamic"  # parts may differ by any amount
         self._patience = plant.guards.bad_steps
         self._moved = MOVED * np.array([tag.span for tag in plant.manipulated.values()])
-        self._last = nan
+        self._last = self._expected = nan
+        self._count = inf  # the smallest change yet seen
         self._change = self._largest = 0.0
-        self._differing = self._turns = self._repeats = 0
         self._jumped = False
         self._moves_then = self._moved
+        self.forget()
+
+    def forget(self) -> None:
+        """Another controller has taken over, so the reading may well rest where it did not before."""
+        self._liveliness = self._longest_rest = 0.0
+        self._repeats = self._odd_repeats = 0
 
     @property
     def stuck(self) -> bool:
-        """A noisy sensor has repeated itself: too early to act on, but not to be learnt from."""
-        noisy = self._differing >= NOISY_RUN and 3 * self._turns >= self._differing
-        return noisy and self._repeats > 0 and self._last not in self._tag.range
+        """A noisy sensor rests longer than it ever has: too early to act on, but not to be learnt from."""
+        noisy = self._liveliness > LIVELY
+        return noisy and self._repeats > self._longest_rest and self._last not in self._tag.range
 
-    def check(self, value: float, moves: Array) -> str | None:
-        change = 0.0 if isnan(self._last) else value - self._last
+    def check(self, value: float, moves: Array, expected: float) -> str | None:
+        """`expected` is what the trained gains make of the inputs. Only its changes matter."""
+        if isnan(self._last):
+            self._last, self._expected = value, expected
+            return None
+        change = value - self._last
+        self._largest = max(0.99 * self._largest, abs(expected - self._expected) / 3)  # NaN loses
+        self._expected = expected
         limit = max(SPIKE_SPAN * self._tag.span, SPIKE_RATIO * self._largest)
         # A jump that lasts is real, so only its first reading is doubted.
         self._jumped = self._spikes and abs(change) > limit and not self._jumped
@@ -62,22 +75,22 @@ class Sensor:
             return f"{self._name} jumped from {self._last:g} to {value:g}"
         self._last = value
         if change:
-            if self._repeats:
-                self._differing = self._turns = self._repeats = 0
-            self._differing += 1
-            self._turns += change * self._change < 0
-            self._change, self._largest = change, max(abs(change), 0.99 * self._largest)
+            self._note(change)
+            self._moves_then = moves
             return None
         self._repeats += 1
-        if self._repeats == 1:
-            self._moves_then = moves
-        if not self.stuck or self._repeats < self._patience:
-            return None
-        if not (abs(moves - self._moves_then) > self._moved).any():
-            self._differing = 0  # nothing moved either: a noiseless process at rest
-            return None
-        self._moves_then = np.full_like(moves, inf)  # frozen until it changes, wherever the actuators go
-        return f"{self._name} is frozen at {value:g}"
+        # While nothing moves, a noiseless process may rest for ever.
+        frozen = self._odd_repeats >= self._patience + 3 * self._longest_rest
+        self._odd_repeats += self.stuck and bool((abs(moves - self._moves_then) > self._moved).any())
+        return f"{self._name} is frozen at {value:g}" if frozen else None
+
+    def _note(self, change: float) -> None:
+        self._count = min(self._count, abs(change))
+        noise = change * self._change < 0 and abs(change) > 1.5 * self._count
+        self._liveliness = self._liveliness * MEMORY ** (self._repeats + 1) + (1 - MEMORY) * noise
+        self._longest_rest = max(self._longest_rest * 0.995, min(self._repeats, self._patience))
+        self._change, self._largest = change, max(abs(change), self._largest)
+        self._repeats = self._odd_repeats = 0
 
 
 class Pulse:
@@ -103,7 +116,9 @@ class Wipe:
             [tag.offset for tag in tags.values()]
             for tags in (plant.controlled, plant.manipulated, plant.disturbances)
         )
-        self._wiped = False
+        self._was_blank = True
+        self.told: Array | None = None  # the moves last written
+        self.seen = False
 
     def no_result(self, reading: Reading) -> bool:
         return bool(reading.controlled.tolist() == self._results)
@@ -111,9 +126,9 @@ class Wipe:
     def blank(self, reading: Reading) -> bool:
         return self.no_result(reading) and reading.disturbances.tolist() == self._loads
 
-    def wiped(self, reading: Reading, command: Array) -> bool:
-        """From the scan where the actuators too read zero against our command, until a sensor does not."""
-        told = command.tolist()
-        dropped = reading.manipulated.tolist() == self._moves != told and not isnan(sum(told))
-        self._wiped = self.blank(reading) and (self._wiped or dropped)
-        return self._wiped
+    def wiped(self, reading: Reading) -> bool:
+        """From the scan where the sensors drop to zero, and the actuators too against our command."""
+        blank, told = self.blank(reading), self._moves if self.told is None else self.told.tolist()
+        dropped = not self._was_blank and reading.manipulated.tolist() == self._moves != told
+        self.seen, self._was_blank = blank and (self.seen or dropped), blank
+        return self.seen
