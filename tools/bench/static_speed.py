@@ -1,4 +1,4 @@
-"""Benchmark of static control: a fit, a control step and a round of learning, beside scikit-learn and SciPy."""
+"""Benchmark of static control: a fit, a move and a round of learning, beside scikit-learn with SciPy."""
 
 import time
 import warnings

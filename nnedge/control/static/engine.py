@@ -37,7 +37,7 @@ class StaticEngine:
 
     def fit(self, recording: Recording, progress: Progress) -> Training:
         fitted = fit_model(self._plant, recording, self._seed, progress)
-        switch = WeightSwitch.after_fit(self._plant, fitted, recording, self._seed)
+        switch = WeightSwitch.after_fit(self._plant, fitted, self._seed)
         self._start(switch, 0, self._recent[1][:0])
         progress(1.0)
         return fitted.training
@@ -112,7 +112,7 @@ class StaticEngine:
         self, regulator: Regulator, conditions: Array, aim: Array, low: Array, high: Array
     ) -> tuple[Array, Array]:
         if regulator.inverse:
-            moves = np.asarray(regulator.network.predict(np.concatenate((conditions, aim))))
+            moves = np.asarray(regulator.network.predict(np.concatenate((conditions, aim))), np.float64)
             forecast = regulator.predict(np.concatenate((conditions, moves)))
             # The inverse knows no limits, and no setpoint that it was not taught: there, search instead.
             if ((low <= moves) & (moves <= high)).all() and self._meets(forecast, aim):

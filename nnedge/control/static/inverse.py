@@ -12,7 +12,7 @@ from nnedge.models.static import Region, StaticModel
 from nnedge.models.static_search import require_small
 from nnedge.networks.mlp import MLP
 from nnedge.networks.network import Scaling
-from nnedge.records import Array, Recording
+from nnedge.records import Array
 
 MAX_UNITS = 20
 LESSONS = 640
@@ -38,10 +38,10 @@ def taught(
     model: StaticModel,
     region: Region,
     tolerances: Array,
-    lately: Recording,
+    lately: Array,
     effort: tuple[float, int],
 ) -> MLP:
-    """A copy of `inverse` that has learnt to invert `model`."""
+    """A copy of `inverse` that has learnt to invert `model`. `lately` holds rows of recent setpoints."""
     inputs, moves, gains = _lessons(plant, model, region, tolerances, lately)
     conditions = len(plant.disturbances)
     # Scaled as the worn forward model is, the same weights stay right when an actuator weakens.
@@ -58,7 +58,7 @@ def taught(
 
 
 def _lessons(
-    plant: Plant, model: StaticModel, region: Region, tolerances: Array, lately: Recording
+    plant: Plant, model: StaticModel, region: Region, tolerances: Array, lately: Array
 ) -> tuple[Array, Array, Array]:
     """Inputs, moves and mean gains. Half cover the whole working range, and half the latest setpoints."""
     random = np.random.default_rng(0)  # like lessons every time, so that the last weights are a good start
@@ -67,9 +67,7 @@ def _lessons(
     rows = np.vstack([typical, region.anywhere(LESSONS // 2, random)])
     # The box's corners give results far from any that were recorded, so all setpoints are typical ones.
     setpoints = np.tile(model.predict(typical), (2, 1))
-    picks = np.linspace(len(lately) - 1, 0, LESSONS // 2).round().astype(int)
-    if lately.setpoints is not None:
-        setpoints[::2] = lately.setpoints[picks]
+    setpoints[::2] = lately[np.linspace(len(lately) - 1, 0, LESSONS // 2).round().astype(int)]
 
     low, high = plant.ranges(plant.manipulated.values())
     forward = model.merged()

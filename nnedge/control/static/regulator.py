@@ -20,7 +20,8 @@ class Regulator:
     def __init__(self, plant: Plant, model: StaticModel, inverse: MLP | None, region: Region) -> None:
         self.model, self.inverse, self.region = model, inverse, region
         self._forward = model.merged()
-        self.network: Layered | FixedMLP = inverse or self._forward
+        # Learning uses `model` and `inverse`. Control has copies, so it never waits on their locks.
+        self.network: Layered | FixedMLP = inverse.copy() if inverse else self._forward
         if plant.model.precision == "fixed" and isinstance(self.network, MLP):
             self.network = self.network.quantize(self._working_range(plant))
         self._predictor = self._forward if inverse else self.network

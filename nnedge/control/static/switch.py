@@ -1,6 +1,6 @@
 """The weight switch: when the learner's weights replace the regulator's, and when they must not."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from nnedge.control.static.trim import Outlook
 from nnedge.errors import InputError
 from nnedge.models.static import Region, inputs_of
 from nnedge.models.static_fit import Fitted
-from nnedge.records import Array, Event, Recording, Sample
+from nnedge.records import Array, Event, Sample
 
 WORTH_A_SWITCH = 0.1  # tolerances between the learner's predictions and the regulator's
 STRENGTHS = (0.2, 5.0)  # of an actuator, beside the history's; a learner that leaves them has diverged
@@ -46,14 +46,14 @@ class WeightSwitch:
     taken: int = 0  # counts samples
 
     @classmethod
-    def after_fit(cls, plant: Plant, fitted: Fitted, history: Recording, seed: int) -> Self:
+    def after_fit(cls, plant: Plant, fitted: Fitted, seed: int) -> Self:
         model, region, tolerances = fitted.model, fitted.region, fitted.tolerances
         probes = region.typical(PROBES, np.random.default_rng(seed))
         noise, kinds = (fitted.noise / tolerances) ** 2, kinds_of_change(model, tolerances, probes)
         learner = Learner(plant, model, fitted.covariance, noise, tolerances, kinds)
         network = None
         if plant.control.law == "inverse":
-            aimed = replace(history, setpoints=np.tile(plant.setpoints, (len(history), 1)))
+            aimed = plant.setpoints[None]
             network = inverse.new_inverse(plant, seed)
             network = inverse.taught(network, plant, model, region, tolerances, aimed, inverse.FIRST_EFFORT)
         outlook = Outlook(0, learner.noise, np.zeros_like(noise), 0.0)
@@ -112,7 +112,7 @@ class WeightSwitch:
         if not (STRENGTHS[0] < strengths.min() <= strengths.max() < STRENGTHS[1] and model.effects.min() > 0):
             return False
         last = learner.buffer.newest(1)
-        both = np.array([each.predict(inputs_of(last)) for each in (model, self.snapshot.regulator)])
+        both = np.array([each.predict(inputs_of(last)) for each in (model, self.snapshot.regulator.model)])
         ours, theirs = (((both - last.controlled) / learner.tolerances) ** 2 / outlook.noise).sum(axis=(1, 2))
         return bool(outlook.explained < self.taken or ours <= theirs + 25 * len(outlook.noise))
 
@@ -125,7 +125,8 @@ class WeightSwitch:
         if apart.any() or not region.holds(newest):
             region, network = region.including(newest), regulator.inverse
             if network:
-                lesson = self.plant, learner.model, region, learner.tolerances, learner.buffer.newest()
+                lately = np.asarray(learner.buffer.newest().setpoints)
+                lesson = self.plant, learner.model, region, learner.tolerances, lately
                 network = inverse.taught(network, *lesson, inverse.LATER_EFFORT)
             regulator = Regulator(self.plant, learner.model, network, region)
         self.snapshot = Snapshot(regulator, learner.outlook(self.taken))
