@@ -50,7 +50,7 @@ class Horizon:
             forecast=self.forecast,
         )
         if smooth:
-            caution *= pace.gain_spread * np.maximum(0.3 * pace.stroke / plant.max_steps, 1) ** 2
+            caution *= pace.gain_spread**1.25 * np.maximum(0.3 * pace.stroke / plant.max_steps, 1) ** 2
             self._struct.set(
                 iterations=1,
                 max_step=np.full(len(low), np.inf),

@@ -1,5 +1,7 @@
 """Teach a network the predictive law's moves, by letting that law control the model."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from nnedge.config import Plant
@@ -18,9 +20,10 @@ MAX_TAGS = 16  # the network grows with their square
 ROWS, EXAM_ROWS = 6000, 2000
 PASS_MARK = 1.5  # times the teacher's error
 UNITS = 10
-SHAKE = 0.02  # of a stroke: moves that the teacher did not choose show how it recovers from them
+SHAKE = 0.03  # of a stroke: moves that the teacher did not choose show how it recovers from them
 WEAR = 0.15  # of a stroke: the largest change of a move's offset
-PENALTY = 1e-3  # on the part of each gain that depends on the operating point
+PENALTIES = (0.3, 3, 1000)  # on how much the gains vary with the operating point
+PROBES = 2000  # random points, far and near, where the gains must still be sane
 WIDEST = 16  # spans either side of the history that a reading's word covers, if its range is wider still
 
 
@@ -34,11 +37,17 @@ def teach(plant: Plant, model: ProcessModel, pace: Pace, seed: int) -> Inverse:
     first = rng.normal(size=(len(spread), UNITS)) * 3 / np.sqrt(len(spread))
     first /= np.where(spread > 0, spread, np.inf)[:, None]
     biases = -np.sum(rng.choice(tags, UNITS).T * first, axis=0)  # each unit turns at a visited point
-    hidden = np.c_[np.tanh(tags @ first + biases), np.ones(ROWS)]
-    rates, free = _stage_rates(pace), ~np.isnan(changes).any(axis=1)
-    last = _regress(hidden[free], _features(tags, outputs, rates)[free], changes[free])
-
     inputs = _cover(plant, tags)
+    anywhere = np.r_[
+        inputs.from_network(rng.uniform(-1, 1, (PROBES, len(spread)))),
+        tags.mean(axis=0) + rng.uniform(-0.7, 0.7, (PROBES, len(spread))) * spread,
+    ]
+    hidden, probes = (np.c_[np.tanh(rows @ first + biases), np.ones(len(rows))] for rows in (tags, anywhere))
+    rates, free = _stage_rates(pace), ~np.isnan(changes).any(axis=1)
+    for last in _regressions(hidden[free], probes, _features(tags, outputs, rates)[free], changes[free]):
+        if _opposes_errors((probes @ last).reshape(len(probes), moves, -1)[..., :outputs], pace):
+            break
+
     # Each gain's scale is a power of two in words, so that the integer step needs only a shift.
     per_word = np.outer(inputs.scale[outputs:][:moves], 1 / inputs.scale[feature_tags(outputs, len(spread))])
     scale = per_word.ravel() * 2 ** np.ceil(np.log2(np.abs(last).sum(axis=0) / per_word.ravel() + 1e-4))
@@ -118,15 +127,25 @@ def _features(tags: Array, outputs: int, rates: Array) -> Array:
     return np.hstack([tags[:, -outputs:] - tags[:, :outputs], changes.reshape(len(tags), -1)])
 
 
-def _regress(hidden: Array, features: Array, changes: Array) -> Array:
-    """(hidden units and a bias, moves × features): the last layer whose gains best give these changes."""
+def _regressions(hidden: Array, probes: Array, features: Array, changes: Array) -> Iterator[Array]:
+    """Last layers, (units and a bias, moves × features), whose gains vary ever less among the probes."""
     sizes = np.linalg.norm(features, axis=0)
     sizes[sizes == 0] = np.inf
     table = (hidden[:, :, None] * (features / sizes)[:, None]).reshape(len(hidden), (UNITS + 1) * len(sizes))
-    penalty = np.r_[np.full(UNITS, PENALTY), 1e-7].repeat(len(sizes))
-    weights = np.linalg.solve(table.T @ table + np.diag(penalty), table.T @ changes)
-    by_move = weights.reshape(UNITS + 1, len(sizes), -1).transpose(0, 2, 1) / sizes
-    return np.reshape(by_move, (UNITS + 1, -1))
+    gram, moments = table.T @ table + 1e-7 * np.eye(table.shape[1]), table.T @ changes
+    variation = np.cov(probes.T) + np.diag([0.1] * UNITS + [0])
+    for penalty in PENALTIES:
+        weights = np.linalg.solve(gram + penalty * np.kron(variation, np.eye(len(sizes))), moments)
+        by_move = weights.reshape(UNITS + 1, len(sizes), -1).transpose(0, 2, 1) / sizes
+        yield by_move.reshape(UNITS + 1, -1)
+
+
+def _opposes_errors(error_gains: Array, pace: Pace) -> bool:
+    """Whether a lasting error is pushed back at every probe. Otherwise it could pin a move at a limit."""
+    process = pace.rises[-1] / pace.stroke
+    loops = process @ error_gains if len(pace.span) <= len(pace.stroke) else error_gains @ process
+    weakest = np.linalg.eigvals(loops).real.min(axis=1)
+    return bool(weakest.min() > 0.1 * np.median(weakest) > 0)
 
 
 def _cover(plant: Plant, tags: Array) -> Scaling:

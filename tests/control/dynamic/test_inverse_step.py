@@ -5,10 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nnedge.config.control import Control
+from nnedge.control.dynamic.engine import DynamicEngine
+from nnedge.control.dynamic.inverse import Inverse
 from nnedge.errors import InputError
 from nnedge.kernel import lib, pointer
 from nnedge.networks.fixed import FixedMLP
-from tests.control.dynamic.rig import Rig
+from nnedge.sim.loops import Ph
+from tests.control.dynamic.rig import Rig, history, plant
 
 STAGES = lib.NN_INVERSE_STAGES
 OUTPUTS, MOVES, TAGS, REFILL = 2, 2, 7, 2
@@ -74,6 +78,20 @@ def test_fixed_point_controls_like_floating_point():
     fixed = Rig("inverse", "fixed")
     assert isinstance(fixed.engine.regulator_network, FixedMLP)
     assert fixed.script(4)[0] == pytest.approx(Rig("inverse").script(4)[0], rel=0.02)
+
+
+def test_on_a_nonlinear_plant_the_network_opposes_an_error_wherever_the_tags_are():
+    loop = Ph()
+    engine = DynamicEngine(loop.plant.model_copy(update={"control": Control(law="inverse")}))
+    engine.fit(loop.history(900), lambda done: None)
+    anywhere = np.random.default_rng(0).uniform([0, 5, 0], [14, 25, 14], (5000, 3))
+    assert (engine.regulator_network.predict(anywhere)[:, 0] > 0).all()
+
+
+def test_a_network_that_fails_its_exam_is_refused(monkeypatch):
+    monkeypatch.setattr(Inverse, "move", lambda self, situation: situation.applied)
+    with pytest.raises(InputError, match="controls the model poorly"):
+        DynamicEngine(plant({"law": "inverse"})).fit(history(), lambda done: None)
 
 
 def test_other_laws_have_no_network_to_export():

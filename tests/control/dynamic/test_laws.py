@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nnedge.control.dynamic.horizon import Horizon
-from tests.control.dynamic.rig import Rig
+from tests.control.dynamic.rig import Rig, history
 
 MODEL_LAWS = [("predictive", "float"), ("inverse", "float"), ("inverse", "fixed")]
 every_law = pytest.mark.parametrize(("law", "precision"), [*MODEL_LAWS, ("pid", "float")])
@@ -148,3 +148,10 @@ def test_a_failed_solver_passes_control_to_the_pid(monkeypatch):
     assert np.abs(errors[-50:]).max() < 0.3
     rig.run(200, 58)
     assert not rig.decisions[-1].fallback
+
+
+@model_laws
+def test_a_history_that_spans_the_whole_range_is_enough(law, precision):
+    rig = Rig(law, precision, fitted=False, range=[30, 70])
+    rig.engine.fit(history(), lambda done: None)
+    assert np.abs(rig.run(120, 64)[0][-40:]).max() < 0.3

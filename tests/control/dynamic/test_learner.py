@@ -99,3 +99,17 @@ def test_what_was_learnt_survives_a_restart():
 
 def test_equal_inputs_give_equal_moves():
     assert worn().script(8) == worn().script(8)
+
+
+def test_it_learns_through_scattered_missed_periods():
+    rig = worn()
+    for hold in range(40):
+        for _ in range(2):
+            rig.run(35, (42, 57, 47, 60)[hold % 4])
+            rig.miss(1)
+    assert rig.told("weight-switch")
+    for hold in range(120):
+        rig.tank.gain = 0.8
+        rig.run(8, (42, 57)[hold // 6 % 2])
+        rig.miss(1)
+    assert all(event.level == "info" for event in rig.events)
