@@ -25,7 +25,8 @@ INLINE vi curve(const int32_t table[5][16], vi x, vi negative, vi flip, int32_t 
     x = vimin(x ^ negative, visplat(((int32_t)8 << 15) - 1));
     vi piece = x >> 14, t = x & 16383, tt = (t * t) >> 14;
     vi high = vlookup(table[2], piece) + ((vlookup(table[3], piece) * t + vlookup(table[4], piece) * tt) >> 14);
-    return ((vlookup(table[0], piece) ^ flip) + base + vlookup(table[1], piece) * (t ^ flip)) + high * (tt ^ flip);
+    vi rise = vlookup(table[1], piece) * (t ^ flip) + high * (tt ^ flip);
+    return ((vlookup(table[0], piece) ^ flip) + base) + rise;
 }
 
 /* The fraction bits that an activation wants of its argument. Reading 14 as 15 halves it. */

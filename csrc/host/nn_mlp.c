@@ -177,7 +177,7 @@ double nn_mlp_learn(nn_mlp *net, const float *x, const float *y, const int64_t *
     return total;
 }
 
-void nn_mlp_descent(const nn_mlp *net, const float *x, const float *e, size_t rows, double *total, float *work)
+void nn_mlp_descent(const nn_mlp *net, const float *x, const float *e, size_t rows, float *total, float *work)
 {
     float *row = NN_SPARE(net, work);
     for (; rows; rows--, x += net->inputs) {

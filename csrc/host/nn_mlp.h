@@ -67,7 +67,7 @@ double nn_mlp_learn(nn_mlp *net, const float *x, const float *y, const int64_t *
                     float rate, float momentum, float *work);
 
 /* J'e, added to `total`: J holds the outputs' derivatives by the weights, and e a value for each output. */
-void nn_mlp_descent(const nn_mlp *net, const float *x, const float *e, size_t rows, double *total, float *work);
+void nn_mlp_descent(const nn_mlp *net, const float *x, const float *e, size_t rows, float *total, float *work);
 
 /* Levenberg-Marquardt's normal equations. With e the targets less the outputs, and both J
    and e times each output's `emphasis`, this adds [J e]'[J e] to the upper triangle of `normal`,

@@ -19,7 +19,7 @@ LARGEST = 1e12  # of weights, and of training values in network units: their pro
 
 def squared(residuals: Singles) -> Array:
     """Each output's sum of squares."""
-    return np.asarray(np.einsum("ij,ij->j", residuals, residuals, dtype=np.float64))
+    return np.asarray(np.einsum("ij,ij->j", wide := residuals.astype(np.float64), wide))
 
 
 class _Lock:
@@ -107,9 +107,9 @@ class FloatCore:
     def errors(self, x: Singles, y: Singles) -> Array:
         return squared(self.residuals(x, y))
 
-    def descent(self, x: Singles, residuals: Singles) -> Array:
+    def descent(self, x: Singles, residuals: Singles) -> Singles:
         """J'e, where J holds the outputs' derivatives by the weights."""
-        total = np.zeros(self.shape.weight_count)
+        total = np.zeros(self.shape.weight_count, np.float32)
         lib.nn_mlp_descent(self.c, pointer(x), pointer(residuals), len(x), pointer(total), self.work)
         return total
 

@@ -15,7 +15,7 @@ ITERATIONS = 150
 RESOLUTION = 1e-13  # the mean squared error of single precision
 WARM_UPS = 3, 40  # steps before the evidence may speak, in a first and in a second attempt
 TABLE_ROWS = 32  # so few rows with no trend, such as XOR's, are a table to learn rather than noise
-BENDS = 2
+FIRST_DAMPING = 3e-4  # for each row
 REVISION = 3  # steps between revisions of the penalty
 # Hidden units choose their own directions, so they fit more noise than their linearisation counts.
 FREEDOM = 1.5
@@ -49,6 +49,30 @@ def train(
     return first
 
 
+class _System:
+    """A linear system's Cholesky factor. Its memory is kept, as fresh pages cost as much as factoring."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._factor = np.empty((size, size))
+
+    def factor(self, curvature: Array, diagonal: Array) -> bool:
+        """Takes their sum. False if rounding has made it singular."""
+        self._factor[:] = curvature
+        self._factor.ravel()[:: self._size + 1] += diagonal
+        return bool(lib.nn_cholesky(pointer(self._factor), self._size))
+
+    def solve(self, vector: Array) -> Array:
+        solution = vector.copy()
+        lib.nn_cholesky_solve(pointer(self._factor), self._size, pointer(solution))
+        return solution
+
+    def variances(self) -> Array:
+        variances, scratch = np.empty(self._size), np.empty_like(self._factor)
+        lib.nn_cholesky_variances(pointer(self._factor), self._size, pointer(variances), pointer(scratch))
+        return variances
+
+
 class _Prior:
     """A penalty on each weight and an emphasis on each output, which stay as they are."""
 
@@ -61,22 +85,23 @@ class _Prior:
     def cost(self, weights: Array, squares: Array) -> float:
         return float(self.emphasis**2 @ squares + self.penalty @ weights**2)
 
-    def revise(self, curvature: Array, weights: Array, squares: Array) -> bool:
+    def revise(self, system: _System, curvature: Array, weights: Array, squares: Array) -> bool:
         """Returns whether the penalty is still on the move."""
         return False
 
 
 def _descend(core: FloatCore, x: Singles, y: Singles, goal: float, iterations: int, prior: _Prior) -> Fit:
     weights, squares = core.get_weights(), core.errors(x, y)
-    damping, stalls, done, moving = 1e-4 * len(x), 0, 0, prior.warm_up > 0
+    system = _System(len(weights))
+    damping, stalls, done, moving = FIRST_DAMPING * len(x), 0, 0, prior.warm_up > 0
     while done < iterations and stalls < 5 and squares.sum() / y.size > max(goal, RESOLUTION):
         curvature, gradient = core.normal_equations(x, y, prior.emphasis)
         gradient -= prior.penalty * weights
         cost = prior.cost(weights, squares)
         for attempt in range(12):
-            if (factor := _factor(curvature, prior.penalty + damping)) is not None:
-                step = _solve(factor, gradient)
-                trial, trial_squares = _bend(core, x, y, prior, factor, damping, weights, step)
+            if system.factor(curvature, prior.penalty + damping):
+                step = system.solve(gradient)
+                trial, trial_squares = _bend(core, x, y, prior, system, damping, weights, step)
                 if (saving := cost - prior.cost(trial, trial_squares)) > 0:
                     break
             damping *= 3 + attempt
@@ -86,8 +111,11 @@ def _descend(core: FloatCore, x: Singles, y: Singles, goal: float, iterations: i
         core.set_weights(weights)
         kept_promise = saving / float(step @ (gradient + damping * step))
         damping = max(damping * max(0.2, 1 - (2 * kept_promise - 1) ** 3), 1e-12 * len(x))
-        if done >= prior.warm_up and done % REVISION == 0 and squares.sum() / y.size > goal:
-            moving = prior.revise(curvature, weights, squares)
+        if (
+            done >= prior.warm_up and done % REVISION == 0 and saving < cost / 2
+        ):  # until then, no error is noise
+            moving = prior.revise(system, curvature, weights, squares)
+        del curvature  # so that the next has the same memory
         stalls = stalls + 1 if saving < 0.1 * cost / y.size and not moving else 0  # far within the noise
     core.set_weights(weights)
     return Fit("levenberg-marquardt", done, float(squares.sum() / y.size), prior.penalty)
@@ -98,7 +126,7 @@ def _bend(
     x: Singles,
     y: Singles,
     prior: _Prior,
-    factor: Array,
+    system: _System,
     damping: float,
     start: Array,
     step: Array,
@@ -110,29 +138,12 @@ def _bend(
     """
     core.set_weights(weights := start + step)
     squares = squared(residuals := core.residuals(x, y))
-    for _ in range(BENDS):
-        core.set_weights(start)
-        descent = core.descent(x, residuals * (prior.emphasis**2).astype(np.float32))
-        bent = weights + _solve(factor, descent - prior.penalty * weights - damping * (weights - start))
-        core.set_weights(bent)
-        bent_squares = squared(residuals := core.residuals(x, y))
-        if not prior.cost(bent, bent_squares) < prior.cost(weights, squares):
-            break
-        weights, squares = bent, bent_squares
-    return weights, squares
-
-
-def _factor(curvature: Array, diagonal: Array) -> Array | None:
-    """The Cholesky factor of their sum, unless rounding has made it singular."""
-    factor = curvature.copy()
-    factor.flat[:: len(diagonal) + 1] += diagonal
-    return factor if lib.nn_cholesky(pointer(factor), len(diagonal)) else None
-
-
-def _solve(factor: Array, vector: Array) -> Array:
-    solution = vector.copy()
-    lib.nn_cholesky_solve(pointer(factor), len(solution), pointer(solution))
-    return solution
+    core.set_weights(start)
+    descent = core.descent(x, residuals * (prior.emphasis**2).astype(np.float32))
+    core.set_weights(bent := weights + system.solve(descent - prior.penalty * weights - damping * step))
+    bent_squares = core.errors(x, y)
+    better = prior.cost(bent, bent_squares) < prior.cost(weights, squares)
+    return (bent, bent_squares) if better else (weights, squares)
 
 
 class _Evidence(_Prior):
@@ -146,15 +157,11 @@ class _Evidence(_Prior):
         self.least_precision = (MAX_PRIOR_DEVIATION * shape.activations[0].spread) ** -2
         self.spent = math.inf  # degrees of freedom
 
-    def revise(self, curvature: Array, weights: Array, squares: Array) -> bool:
+    def revise(self, system: _System, curvature: Array, weights: Array, squares: Array) -> bool:
         diagonal = self.penalty + 3e-6 * curvature.diagonal()  # above the rounding of single precision
-        if (factor := _factor(curvature, diagonal)) is None:
+        if not system.factor(curvature, diagonal):
             return False
-        variances = np.empty(len(weights))
-        lib.nn_cholesky_variances(
-            pointer(factor), len(weights), pointer(variances), pointer(np.empty_like(factor))
-        )
-        determined = FREEDOM * np.bincount(self.groups, np.clip(1 - diagonal * variances, 0, 1))
+        determined = FREEDOM * np.bincount(self.groups, np.clip(1 - diagonal * system.variances(), 0, 1))
         before, self.spent = self.spent, float(determined.sum())
         noise = self.emphasis**2 @ squares / max(self.values - self.spent, 0.02 * self.values)
         precision = np.maximum(

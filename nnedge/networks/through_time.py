@@ -51,9 +51,9 @@ class ElmanCore(FloatCore):
         self.context[:] = 0
         return y - self.run(x)
 
-    def descent(self, x: Singles, residuals: Singles) -> Array:
+    def descent(self, x: Singles, residuals: Singles) -> Singles:
         self.context[:] = 0
-        return self.gradient(self.traced(x)[1], residuals).astype(np.float64)
+        return self.gradient(self.traced(x)[1], residuals)
 
     def normal_equations(self, x: Singles, y: Singles, emphasis: Array) -> tuple[Array, Array]:
         self.context[:] = 0

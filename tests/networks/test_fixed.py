@@ -33,11 +33,13 @@ def board_forward(words, x):
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
-def test_each_activation_is_within_two_steps_at_every_input(name):
+def test_each_activation_is_accurate_at_every_argument(name):
     bits = 11 if name in ("linear", "relu") else 15
-    net = from_words(1, 11, [(1, name, 25, bits)], [1 << 14, 0])
-    x = np.arange(-32768, 32768).astype(np.int16)[:, None]
-    assert np.abs(net.predict_words(x) - reference.FUNCTIONS[name](x / 2**11) * 2**bits).max() <= 2
+    net = from_words(2, 15, [(1, name, 19, bits)], [1 << 12, 1 << 4, 0])  # a coarse input and a fine one
+    steps = np.arange(-(1 << 19) + 512, 1 << 19)
+    x = np.column_stack([steps >> 8, steps & 255]).astype(np.int16)
+    exact = reference.FUNCTIONS[name](steps / 2**15) * 2**bits
+    assert np.abs(net.predict_words(x)[:, 0] - exact).max() <= 2.5
 
 
 @pytest.mark.parametrize("width", widths())

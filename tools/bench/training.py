@@ -22,7 +22,7 @@ from tools.bench.timing import Burst, calls, compare, duration, race
 
 SIZES = [6, 12, 12, 1]
 GOAL = 1e-6  # with the flow scaled to 0..1, as in the paper
-SEEDS = range(3)
+SEEDS = range(5)
 PEAK_MEMORY = """
 import numpy, nnedge
 x = numpy.random.default_rng(0).random((20000, 32))

@@ -101,9 +101,9 @@ static void check_marquardt(const nn_mlp *net, const float *x, const float *y, f
     PRINT("float-solution", "%.9g", values, side);
     nn_cholesky_variances(normal, side, values, zeros(side * side, sizeof(double)));
     PRINT("float-variances", "%.9g", values, side);
-    memset(values, 0, side * sizeof *values);
-    nn_mlp_descent(net, x, y, 2, values, work);
-    PRINT("float-descent", "%.9g", values, side);
+    float *descent = zeros(side - 1, sizeof *descent);
+    nn_mlp_descent(net, x, y, 2, descent, work);
+    PRINT("float-descent", "%.9g", descent, side - 1);
 }
 
 static void check_float(const design *d, nn_mlp *net)
