@@ -142,6 +142,22 @@ class StickingValve(Loop):
         return self.x[1:]
 
 
+class Thermowell(Loop):
+    """Wear that changes a lag, which no gain or offset can stand in for."""
+
+    wear = "The sensor's pocket has furred: it answers three times as slowly"
+    period, hold, delay, substeps = 2.0, 100, 2, 2
+    outputs = (Signal("outlet", "°C", (0, 150), (48, 72), 0.1),)
+    moves = (Signal("valve", "%", (0, 100), (25, 75)),)
+    start = (60.0, 60.0, 60.0)
+
+    def slopes(self, x: Values, moves: Values, loads: Values) -> Values:
+        return (20 + 0.8 * moves[0] - x[0]) / 20, (x[0] - x[1]) / 6, (x[1] - x[2]) / (9 if self.worn else 3)
+
+    def output(self) -> Values:
+        return self.x[2:]
+
+
 AWKWARD: dict[str, type[Loop]] = {
     "vandevusse": VanDeVusse,
     "furnace": Furnace,
@@ -150,4 +166,5 @@ AWKWARD: dict[str, type[Loop]] = {
     "fourtanks": FourTanks,
     "level": Level,
     "sticking": StickingValve,
+    "thermowell": Thermowell,
 }

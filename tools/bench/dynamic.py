@@ -1,10 +1,9 @@
-"""Benchmark: the dynamic laws against two PIDs, on each simulated plant or those named.
+"""Benchmark: the dynamic laws against two PIDs.
 
-A score is a PID's integrated absolute error over nnedge's, so higher is better. With --soak, each plant first
-spends 100,000 steps at one setpoint, and only the predictive law is scored.
+A score is a PID's integrated absolute error over nnedge's, so higher is better.
 """
 
-import sys
+from argparse import ArgumentParser
 
 from nnedge.archive import State
 from nnedge.config import Plant
@@ -13,10 +12,13 @@ from nnedge.control.cycle import Cycle
 from nnedge.control.dynamic.engine import DynamicEngine
 from nnedge.records import Array, Situation
 from nnedge.sim.loop import Loop
+from nnedge.sim.loops import LOOPS
 from nnedge.sim.process import Rival
 from tools.bench.rivals import PLANTS, play, rival_result
+from tools.bench.unseen import UNSEEN
 
 SOAK = 100_000
+OTHER_LAWS = {"inverse": ("inverse", "float"), "fixed": ("inverse", "fixed"), "pid": ("pid", "float")}
 
 
 def control(plant: Plant, state: State, learning: bool) -> Rival:
@@ -51,31 +53,26 @@ def result(
 
 
 def main() -> None:
-    soak = SOAK * ("--soak" in sys.argv)
-    others = {} if soak else {"inverse": {}, "fixed": {"precision": "fixed"}, "pid": {}}
-    print(
-        f"{'':12}{'predictive, against':>20}{'travel':>8}{'learning':>10}", *others and ["  against textbook"]
-    )
-    print(f"{'':12}{'textbook':>10}{'hindsight':>10}{'':8}{'on/off':>10}", *(f"{name:>8}" for name in others))
-    for name in [word for word in sys.argv[1:] if word != "--soak"] or PLANTS:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("plants", nargs="*", default=[*LOOPS, *UNSEEN], help=f"any of {', '.join(PLANTS)}")
+    parser.add_argument("--laws", action="store_true", help="also score the inverse and pid laws")
+    parser.add_argument("--soak", action="store_true", help=f"first spend {SOAK:,} steps at one setpoint")
+    options = parser.parse_args()
+    soak, others = SOAK * options.soak, OTHER_LAWS if options.laws else {}
+    print(f"{'':12}", *(f"{word:>10}" for word in ("textbook", "hindsight", "travel", "on/off", *others)))
+    for name in options.plants:
         kind = PLANTS[name]
         engine = DynamicEngine(kind().plant)
         engine.fit(kind().history(), lambda done: None)
         state = engine.state()
-        (textbook, _), (hindsight, their_travel) = (
-            rival_result(name, rule) for rule in ("textbook", "hindsight")
+        textbook, (hindsight, their_travel) = (
+            rival_result(name, "textbook")[0],
+            rival_result(name, "hindsight"),
         )
         (error, travel), (unlearnt, _) = (result(kind, state, soak, learning=on) for on in (True, False))
-        errors = [
-            result(kind, state, 0, law.replace("fixed", "inverse"), True, **model)[0]
-            for law, model in others.items()
-        ]
-        print(
-            f"{name:12}{textbook / error:10.2f}{hindsight / error:10.2f}{travel / their_travel:7.2f}×"
-            f"{unlearnt / error:10.2f}",
-            *(f"{textbook / other:8.2f}" for other in errors),
-            flush=True,
-        )
+        row = [textbook / error, hindsight / error, travel / their_travel, unlearnt / error]
+        row += [textbook / result(kind, state, soak, law, precision=bits)[0] for law, bits in others.values()]
+        print(f"{name:12}", *(f"{figure:10.2f}" for figure in row), flush=True)
 
 
 if __name__ == "__main__":
