@@ -53,7 +53,6 @@ def check(plant: Plant, folder: Path, probe: Recording) -> float:
 def campaign(kills: int, scratch: Path) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     context, chance = multiprocessing.get_context("forkserver"), random.Random(0)
-    context.set_forkserver_preload(["tools.endurance.kills", "nnedge.control.static.engine"])
     history, folder, losses, done = Rebar().history(60), scratch / "plant.state", [], threading.Event()
     with Plc(Rebar(10**9), period=0.01) as plc:
 
@@ -66,6 +65,7 @@ def campaign(kills: int, scratch: Path) -> None:
         began = time.monotonic()
         fit_and_store(plant, history, folder, "history")
         training_time = time.monotonic() - began
+        context.set_forkserver_preload([name for name in sys.modules if name.startswith("nnedge")])
         threading.Thread(target=produce, daemon=True).start()
         for kill in range(1, kills + 1):
             long, training = kill % LONG_EVERY == 1, kill % 4 == 0
