@@ -121,10 +121,15 @@ class FloatCore:
         squares = lib.nn_mlp_learn(self.c, pointer(x), pointer(y), rows, count, rate, momentum, self.work)
         return float(squares) if np.abs(self._memory).max() < LARGEST else math.nan
 
-    def normal_equations(self, x: Singles, y: Singles, emphasis: Array) -> tuple[Array, Array]:
-        """J'J, of which only the upper triangle counts, and J'e."""
-        normal = np.zeros((self.shape.weight_count + 1,) * 2)
+    def normal_equations(
+        self, x: Singles, y: Singles, emphasis: Array, space: Array | None = None
+    ) -> tuple[Array, Array]:
+        """J'J, of which only the upper triangle counts, and J'e. The first may lie in a lent `space`."""
+        normal = np.empty((self.shape.weight_count + 1,) * 2) if space is None else space
+        normal.fill(0)
         block = aligned(lib.nn_mlp_block_count(self.c), np.float32)
-        arrays = pointer(emphasis.astype(np.float32)), pointer(normal), pointer(block)
-        lib.nn_mlp_normal(self.c, pointer(x), pointer(y), len(x), *arrays, self.work)
+        self._add_normal(x, y, pointer(emphasis.astype(np.float32)), pointer(normal), pointer(block))
         return normal[:-1, :-1], normal[:-1, -1].copy()
+
+    def _add_normal(self, x: Singles, y: Singles, *arrays: Any) -> None:
+        lib.nn_mlp_normal(self.c, pointer(x), pointer(y), len(x), *arrays, self.work)

@@ -15,7 +15,8 @@ ITERATIONS = 150
 RESOLUTION = 1e-13  # the mean squared error of single precision
 WARM_UPS = 3, 40  # steps before the evidence may speak, in a first and in a second attempt
 TABLE_ROWS = 32  # so few rows with no trend, such as XOR's, are a table to learn rather than noise
-FIRST_DAMPING = 3e-4  # for each row
+BENDS, WORTH = 4, 0.5  # at most so many, while each saves this share of the cost that is left
+FIRST_DAMPING = 1e-4  # for each row
 REVISION = 3  # steps between revisions of the penalty
 # Hidden units choose their own directions, so they fit more noise than their linearisation counts.
 FREEDOM = 1.5
@@ -55,6 +56,7 @@ class _System:
     def __init__(self, size: int) -> None:
         self._size = size
         self._factor = np.empty((size, size))
+        self.space = np.empty((size + 1, size + 1))  # for the normal equations, and then for `variances`
 
     def factor(self, curvature: Array, diagonal: Array) -> bool:
         """Takes their sum. False if rounding has made it singular."""
@@ -68,8 +70,8 @@ class _System:
         return solution
 
     def variances(self) -> Array:
-        variances, scratch = np.empty(self._size), np.empty_like(self._factor)
-        lib.nn_cholesky_variances(pointer(self._factor), self._size, pointer(variances), pointer(scratch))
+        variances = np.empty(self._size)
+        lib.nn_cholesky_variances(pointer(self._factor), self._size, pointer(variances), pointer(self.space))
         return variances
 
 
@@ -95,7 +97,7 @@ def _descend(core: FloatCore, x: Singles, y: Singles, goal: float, iterations: i
     system = _System(len(weights))
     damping, stalls, done, moving = FIRST_DAMPING * len(x), 0, 0, prior.warm_up > 0
     while done < iterations and stalls < 5 and squares.sum() / y.size > max(goal, RESOLUTION):
-        curvature, gradient = core.normal_equations(x, y, prior.emphasis)
+        curvature, gradient = core.normal_equations(x, y, prior.emphasis, system.space)
         gradient -= prior.penalty * weights
         cost = prior.cost(weights, squares)
         for attempt in range(12):
@@ -115,7 +117,6 @@ def _descend(core: FloatCore, x: Singles, y: Singles, goal: float, iterations: i
             done >= prior.warm_up and done % REVISION == 0 and saving < cost / 2
         ):  # until then, no error is noise
             moving = prior.revise(system, curvature, weights, squares)
-        del curvature  # so that the next has the same memory
         stalls = stalls + 1 if saving < 0.1 * cost / y.size and not moving else 0  # far within the noise
     core.set_weights(weights)
     return Fit("levenberg-marquardt", done, float(squares.sum() / y.size), prior.penalty)
@@ -138,12 +139,18 @@ def _bend(
     """
     core.set_weights(weights := start + step)
     squares = squared(residuals := core.residuals(x, y))
-    core.set_weights(start)
-    descent = core.descent(x, residuals * (prior.emphasis**2).astype(np.float32))
-    core.set_weights(bent := weights + system.solve(descent - prior.penalty * weights - damping * step))
-    bent_squares = core.errors(x, y)
-    better = prior.cost(bent, bent_squares) < prior.cost(weights, squares)
-    return (bent, bent_squares) if better else (weights, squares)
+    cost, weighting = prior.cost(weights, squares), (prior.emphasis**2).astype(np.float32)
+    for _ in range(BENDS):
+        core.set_weights(start)
+        pull = core.descent(x, residuals * weighting) - prior.penalty * weights - damping * (weights - start)
+        core.set_weights(bent := weights + system.solve(pull))
+        bent_squares = squared(residuals := core.residuals(x, y))
+        if not (gain := cost - prior.cost(bent, bent_squares)) > 0:
+            break
+        weights, squares, cost = bent, bent_squares, cost - gain
+        if gain < WORTH * cost:
+            break
+    return weights, squares
 
 
 class _Evidence(_Prior):

@@ -1,6 +1,7 @@
 """An Elman network's C struct, and its training through time. Values are in network units."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -55,14 +56,10 @@ class ElmanCore(FloatCore):
         self.context[:] = 0
         return self.gradient(self.traced(x)[1], residuals)
 
-    def normal_equations(self, x: Singles, y: Singles, emphasis: Array) -> tuple[Array, Array]:
+    def _add_normal(self, x: Singles, y: Singles, *arrays: Any) -> None:
         self.context[:] = 0
-        normal = np.zeros((self.shape.weight_count + 1,) * 2)
-        block = aligned(lib.nn_mlp_block_count(self.c), np.float32)
         scratch = aligned(2 * self.units * self.shape.weight_count, np.float32)
-        arrays = pointer(emphasis.astype(np.float32)), pointer(normal), pointer(block), pointer(scratch)
-        lib.nn_elman_normal(self._elman.c, pointer(x), pointer(y), len(x), *arrays)
-        return normal[:-1, :-1], normal[:-1, -1].copy()
+        lib.nn_elman_normal(self._elman.c, pointer(x), pointer(y), len(x), *arrays, pointer(scratch))
 
 
 def first_weights(shape: Shape, random: np.random.Generator) -> Array:
