@@ -34,8 +34,16 @@ Steps = Iterator[list[Event]]  # work that pauses after each costly part, and te
 class Learner:
     """The control thread appends to `queue` and reads `regulator`. All else is the learning thread's."""
 
-    def __init__(self, plant: Plant, pace: Pace, usual_miss: Array, regulator: Regulator, seed: int) -> None:
-        self.regulator = regulator
+    def __init__(
+        self,
+        plant: Plant,
+        first: ProcessModel,
+        pace: Pace,
+        usual_miss: Array,
+        regulator: Regulator,
+        seed: int,
+    ) -> None:
+        self.regulator, self._first = regulator, first
         self.buffer = SampleBuffer(plant, CAPACITY)
         self.queue: deque[Sample] = deque(maxlen=CAPACITY)
         self._plant, self._pace, self._seed = plant, pace, seed
@@ -121,8 +129,8 @@ class Learner:
         if ratio.mean() > BETTER or corrected.mean() > CORRECTED or ratios[best].max() > NO_WORSE:
             reason = f"new weights predicted {fresh} fresh samples no better"
             return self._refuse("no better", reason)
-        if not online.keeps_signs(model, candidate):
-            return self._refuse("sign", "the sign of a gain would have changed; check the actuators")
+        if not online.keeps_signs(self._first, candidate):
+            return self._refuse("sign", "a gain would have vanished or changed sign; check the actuators")
         self.regulator = self._regulator(candidate)
         self._told.clear()
         gain = f"{1 - ratio.mean():.0%}"

@@ -19,7 +19,7 @@ class Regulator:
 
     def __init__(self, plant: Plant, model: ProcessModel, pace: Pace, inverse: Inverse | None) -> None:
         self.model = model
-        self.estimator = Estimator(model, pace)
+        self.estimator = Estimator(model, pace, steady=inverse is not None)  # that law corrects no gain
         self.law = inverse or Horizon(plant, self.estimator, pace)
         self.number: int | None = None  # the row whose readings the estimator has seen
         self.refilling = 0  # periods before it may move

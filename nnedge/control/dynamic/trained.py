@@ -40,7 +40,7 @@ class Trained:
     ) -> None:
         self._first, self._usual_miss, self._regulator = first, usual_miss, regulator
         self.pid = PidLaw(plant, plant.control.pid or tune(plant, pace))
-        self.learner = Learner(plant, pace, usual_miss, regulator, seed)
+        self.learner = Learner(plant, first, pace, usual_miss, regulator, seed)
         self._watch = Watch(pace, usual_miss)
         self._recent: deque[Situation] = deque(maxlen=CATCH_UP)
         seen = first.seen[:, len(plant.manipulated) :]

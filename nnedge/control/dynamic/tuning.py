@@ -13,14 +13,17 @@ from nnedge.records import Array
 
 Spectrum = NDArray[np.complex128]
 
-MARGIN = 1.8  # the most that one loop may amplify a disturbance of any frequency
-JOINT_MARGIN = 3.0  # the same for all loops together
+# The most that one loop may amplify a disturbance of any frequency. The fallback runs when the model is wrong,
+# so it leaves room for a gain four times the model's.
+MARGIN, FALLBACK_MARGIN = 1.8, 1.3
+JOINT = 1.6  # times the margin, for all loops together
 RESONANCE = 1.3  # the most that it may amplify a setpoint's, which limits overshoot
 NOISE_TRAVEL = 0.03  # of a stroke: the most that sensor noise may shake an actuator
 
 
 def tune(plant: Plant, pace: Pace) -> dict[str, Gains]:
     """A loop for each pair of tags that `_pairs` finds, keyed by the manipulated tag."""
+    margin = MARGIN if plant.control.law == "pid" else FALLBACK_MARGIN
     frequencies = np.geomspace(0.02 / pace.settling.max(), np.pi, 200)
     change = 1 - np.exp(-1j * frequencies)
     # Differencing twice leaves a response that dies away even if the process integrates.
@@ -31,7 +34,7 @@ def tune(plant: Plant, pace: Pace) -> dict[str, Gains]:
 
     pairs = _pairs(pace.rises[-1] / pace.span[:, None])
     most = NOISE_TRAVEL * np.sign(pace.rises[-1]) * pace.stroke / pace.noise[:, None]
-    loops = [_one_loop(process[..., y, u], change, most[y, u], pace.settling[y]) for y, u in pairs]
+    loops = [_one_loop(process[..., y, u], change, most[y, u], pace.settling[y], margin) for y, u in pairs]
     gains, resets, rates = np.transpose(loops)
     outputs, moves = np.transpose(pairs)
     together = process[:, :, outputs][..., moves] * _shape(change[:, None], resets, rates)[:, None]
@@ -39,7 +42,7 @@ def tune(plant: Plant, pace: Pace) -> dict[str, Gains]:
     for _ in range(12):
         difference = np.eye(len(pairs)) + together * gains
         distance = np.linalg.svd(difference, compute_uv=False).min()
-        if distance > 1 / JOINT_MARGIN and _stable(np.linalg.det(difference), len(pairs)):
+        if distance > 1 / (JOINT * margin) and _stable(np.linalg.det(difference), len(pairs)):
             break
         gains *= 0.8
     names, targets, period = list(plant.manipulated), list(plant.controlled), plant.process.period
@@ -68,7 +71,7 @@ def _shape(change: Spectrum, reset: Array | float, rate: Array | float) -> Spect
 
 
 def _one_loop(
-    process: Spectrum, change: Spectrum, most: float, settling: float
+    process: Spectrum, change: Spectrum, most: float, settling: float, margin: float
 ) -> tuple[float, float, float]:
     """The gain, integral time and derivative time. At no frequency does the loop's gain pass `most`."""
     best = 1e-5 * most, 10 * settling, 0.0
@@ -78,7 +81,7 @@ def _one_loop(
         while abs(gain) / reset > abs(best[0]) / best[1]:
             loop = gain * shape * process
             distance = np.abs(1 + loop)
-            if (distance > np.maximum(1 / MARGIN, np.abs(loop) / RESONANCE)).all() and _stable(1 + loop, 1):
+            if (distance > np.maximum(1 / margin, np.abs(loop) / RESONANCE)).all() and _stable(1 + loop, 1):
                 best = gain, reset, share * reset
             gain *= 0.85
     return best

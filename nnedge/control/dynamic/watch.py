@@ -17,19 +17,20 @@ class Watch:
         self._limits = np.maximum(LEAST_MISS * pace.span, WORSE * usual_miss).tolist()
         self._patience = 6 * pace.trial  # the estimator has long absorbed a sudden load by then
         self._rate = 1 / pace.trial
+        self.probation = 0  # good periods that the model owes before it is trusted again
         self.forgive()
 
     def forgive(self) -> None:
-        """A new model starts with a clean record."""
+        """A new model starts with a clean record, but must still earn control back from the PID."""
         self._misses, self._changes = [0.0] * len(self._limits), [0.0] * len(self._limits)
-        self.probation = 0  # good periods that the model owes before it is trusted again
+        self.probation = min(self.probation, self._patience)
         self._doubt = self._good = self._failures = 0
 
     def fail(self) -> None:
         """Each relapse doubles the time for which the model must then predict well."""
         if not self.probation:
             self._failures = self._failures + 1 if self._good < self._patience << MAX_DOUBLINGS else 1
-        self.probation = self._patience << min(self._failures - 1, MAX_DOUBLINGS)
+        self.probation = self._patience << min(max(self._failures - 1, 0), MAX_DOUBLINGS)
         self._doubt = self._good = 0
 
     def trusts(self, misses: Array) -> bool:

@@ -155,3 +155,11 @@ def test_a_history_that_spans_the_whole_range_is_enough(law, precision):
     rig = Rig(law, precision, fitted=False, range=[30, 70])
     rig.engine.fit(history(), lambda done: None)
     assert np.abs(rig.run(120, 64)[0][-40:]).max() < 0.3
+
+
+def test_the_fallback_is_stable_where_the_gain_has_tripled():
+    rig = Rig("inverse")
+    rig.tank.gain = 3.0
+    rig.script(4)
+    assert rig.decisions[-1].fallback
+    assert np.abs(rig.run(130, 55)[0][-20:]).max() < 1
