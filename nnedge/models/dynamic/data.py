@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,12 +24,6 @@ class Data:
     used: Mask  # the rows that a fit may learn from
     whiten: bool = False  # allow for unmeasured loads: fit only what the past errors do not predict
     own_loads: bool = False  # let each stretch have a constant load
-
-    trust: Array | None = None  # how much each row counts, if not all alike
-
-    @cached_property
-    def weight(self) -> Array:
-        return self.used * (np.ones(len(self.used)) if self.trust is None else self.trust)
 
     def runs(self) -> Iterator[tuple[Array, int, slice]]:
         """Per stretch: its inputs, the one of them where a run starts, and the rows that the run covers."""
@@ -102,9 +95,9 @@ def evaluate(response: Response, data: Data, starts: Array | None = None) -> Fit
     if not data.whiten:
         return Fit(response, starts, error, error, np.zeros(0))
     means = data.means(error)
-    seen = means * data.weight[:, None]
+    seen = means[data.used]
     gram = seen.T @ seen
     shares = np.linalg.solve(
-        gram + (1e-10 * gram[0, 0] + FLOOR) * np.eye(len(gram)), seen.T @ (error * data.weight)
+        gram + (1e-10 * gram[0, 0] + FLOOR) * np.eye(len(gram)), seen.T @ error[data.used]
     )
     return Fit(response, starts, error, error - means @ shares, shares)

@@ -8,44 +8,42 @@ import numpy as np
 from nnedge.config import Plant
 from nnedge.errors import InputError
 from nnedge.models.checks import unexplained
-from nnedge.models.dynamic.data import running_means
+from nnedge.models.dynamic.data import Mask, running_means
 from nnedge.records import Array, Recording
 
-SETTLE = 4  # rows at the head of a stretch that have no past
-SUDDEN = 12  # how many times the usual surprise in a move shows that someone stepped in
+RECENT = 3  # rows within which a controller answers a reading
+SETTLE = 10  # rows at the head of a stretch whose past is unknown
+SUDDEN = 12  # how many times its usual surprise a move must jump, to show that someone stepped in
 
 
 def under_feedback(plant: Plant, recording: Recording) -> bool:
     """Raises InputError if feedback is all that moved an actuator."""
-    moves = recording.manipulated
-    readings = _past(recording.controlled, recording, present=True)
-    conditions = _past(recording.disturbances, recording, present=True, brief=True)
+    readings, moves, loads = recording.controlled, recording.manipulated, recording.disturbances
     rows = np.ones(len(recording), bool)
-    for stretch in recording.stretches:
-        rows[stretch.start : stretch.start + SETTLE] = False
-    past = [_past(tags, recording, present=False) for tags in (recording.controlled, moves)]
-    news = np.zeros(recording.controlled.shape)
-    news[rows] = unexplained(recording.controlled[rows], np.hstack([*past, conditions])[rows])
-    news = np.hstack([np.roll(news, late, axis=0) for late in range(3)])
+    for start in recording.starts:
+        rows[start : start + SETTLE] = False
+    past_readings, past_moves = _past(readings, recording), _past(moves, recording)
+    conditions = np.hstack([loads, np.roll(loads, 1, axis=0)])
+    news = np.zeros(readings.shape)
+    news[rows] = unexplained(readings[rows], np.hstack([past_readings, past_moves, conditions])[rows])
+    news = np.hstack([np.roll(news, late, axis=0) for late in range(RECENT)])
+    known = np.hstack([past_moves, conditions])
+    everything = np.hstack([known, readings, past_readings])
+
     closed = False
-    for index, name in enumerate(plant.manipulated):
-        move = moves[:, index]
-        others = _past(np.delete(moves, index, axis=1), recording, present=False, brief=True)
-        known = np.hstack([_past(move[:, None], recording, present=False), others, conditions])
+    for name, move in zip(plant.manipulated, moves.T, strict=True):
         if not _answers(move[rows], known[rows], news[rows]):
             continue
         closed = True
-        # At the end of its travel an actuator stops obeying the controller's formula.
-        limited = np.convolve((move == move.min()) | (move == move.max()), np.ones(SETTLE))[: len(move)] > 0
-        usable = rows & ~limited
-        if not (
-            setpoints_change(recording) or _stepped_in(move[usable], np.hstack([known, readings])[usable])
-        ):
+        # Neither the end of an actuator's travel nor the answer to a sudden load is a person's doing.
+        limited = np.convolve((move == move.min()) | (move == move.max()), np.ones(RECENT + 1))[: len(move)]
+        usable = rows & (limited == 0)
+        calm = np.all(np.abs(news) <= 4 * news.std(axis=0), axis=1)[usable]
+        if not (setpoints_change(recording) or _stepped_in(move[usable], everything[usable], calm)):
             raise InputError(
-                f"in the history {name} only answers {' and '.join(plant.controlled)}, as under a controller "
-                "at one setpoint, so the history shows that controller and not the process: record some "
-                "setpoint steps or manual moves, name the setpoint's column in setpoint_column if it did "
-                "change, or run `nnedge steptest`"
+                f"in the history {name} only answers {' and '.join(plant.controlled)}, as under feedback at "
+                "one setpoint, so it shows the controller and not the process: record setpoint steps or "
+                "manual moves, or run `nnedge steptest`. If the setpoint did change, name its setpoint_column"
             )
     return closed
 
@@ -58,48 +56,46 @@ def setpoints_change(recording: Recording) -> bool:
     return bool(np.any(np.ptp(recording.setpoints, axis=0) > 2 * misses))
 
 
-def _past(columns: Array, recording: Recording, present: bool, brief: bool = False) -> Array:
-    """What a linear controller could know of these signals."""
-    known = [columns] if present else [columns[:, :0]]
-    for column in columns.T:
-        start = np.concatenate(
-            [np.full(rows.stop - rows.start, column[rows.start]) for rows in recording.stretches]
-        )
-        means = running_means(column - start, recording.stretches) + start[:, None]
-        known += (
-            [means[:, :3:2]] if brief else [means, np.roll(column, 2)[:, None], np.roll(column, 3)[:, None]]
-        )
-    return np.hstack(known)
+def _past(signals: Array, recording: Recording) -> Array:
+    """What a linear controller could remember of these signals."""
+    lengths = np.diff([*recording.starts, len(recording)])
+    firsts = np.repeat(signals[list(recording.starts)], lengths, axis=0)
+    means = [
+        running_means(signal - first, recording.stretches) + first[:, None]
+        for signal, first in zip(signals.T, firsts.T, strict=True)
+    ]
+    return np.hstack([*means, *(np.roll(signals, late, axis=0) for late in range(2, RECENT + 1))])
 
 
-def _without_jumps(move: Array, causes: Array) -> Array:
-    """The rows of a fit that leaves out the few that it explains worst."""
-    kept = np.arange(len(move))
+def _ordinary(move: Array, causes: Array) -> Mask:
+    """All but the few rows that `causes` explain worst."""
+    kept = np.ones(len(move), bool)
     for _ in range(4):
         left = np.abs(unexplained(move[kept], causes[kept]))
-        kept = kept[left <= np.quantile(left, 0.98)]
+        kept[kept] = left <= np.quantile(left, 0.98)
     return kept
 
 
 def _answers(move: Array, known: Array, news: Array) -> bool:
-    """An F-test: does the move follow what was new in the readings? Only a controller could see that."""
-    both, trials = np.hstack([known, news]), [np.arange(len(move))]
-    if np.mean(np.diff(move) != 0) > 0.2:  # jumps at setpoint steps can drown the rest
-        trials.append(_without_jumps(move, both))
+    """An F-test: does the move follow what was new in the readings? Only a controller could know that."""
+    both, trials = np.hstack([known, news]), [np.ones(len(move), bool)]
+    if np.mean(np.diff(move) != 0) > 0.2:  # its jumps at setpoint steps can drown the rest
+        trials.append(_ordinary(move, known))
     for kept in trials:
         before, after = (unexplained(move[kept], x[kept]).var() + 1e-12 * move.var() for x in (known, both))
-        if before / after - 1 > max(
-            0.01, 30 / max(len(kept) - both.shape[1], 1) * (news.shape[1] / 3) ** 0.5
-        ):
+        chance = 17 * np.sqrt(news.shape[1]) / max(kept.sum() - both.shape[1], 1)
+        if before / after - 1 > max(chance, 0.01):
             return True
     return False
 
 
-def _stepped_in(move: Array, causes: Array) -> bool:
-    """Whether some moves are far from the formula that explains the rest."""
+def _stepped_in(move: Array, causes: Array, calm: Mask) -> bool:
+    """Whether a move in a calm row is far from the formula that explains the ordinary ones."""
     if len(move) < 2 * causes.shape[1]:
         return False
-    kept = _without_jumps(move, causes)
+    kept = _ordinary(move, causes)
     causes = np.column_stack([causes - causes.mean(axis=0), np.ones(len(move))])
     left = np.abs(move - causes @ np.linalg.lstsq(causes[kept], move[kept], rcond=1e-10)[0])
-    return bool(left.max() > max(SUDDEN * left[kept].std(), 0.002 * move.std()))
+    bar = max(SUDDEN * left[kept].std(), 0.002 * move.std())
+    # A row that is merely unlike the ordinary ones is explained once it joins the fit.
+    return bool(np.any(calm & (left > bar) & (np.abs(unexplained(move, causes)) > bar)))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nnedge.models.checks import SURE
 from nnedge.models.dynamic import priors
 from nnedge.models.dynamic.data import Data, Fit, evaluate, independent_rows, rms
 from nnedge.models.dynamic.fitting import Posterior
@@ -11,6 +12,7 @@ from nnedge.models.dynamic.response import BIAS, STIFFNESS, Response
 from nnedge.models.dynamic.search import Found
 from nnedge.records import Array
 
+OVERSHOOT = 5  # times the gain
 DRIFT = 8  # errors worth fewer independent rows than this do not come back to zero
 
 
@@ -29,12 +31,7 @@ class Final:
 def finish(found: Found) -> Final:
     trials, chosen, data = found.trials, found.chosen, found.trials.whole
     fit = trials.posterior(chosen.fit, chosen.form, trials.worth(chosen.fit), data).improve(30)
-    if data.whiten:
-        for _ in range(4):  # a step in the load is one large surprise, which says nothing about the process
-            usual = 4.5 * np.median(np.abs(fit.surprise[data.used])) + 1e-9
-            data = replace(data, trust=1 / np.hypot(1, fit.surprise / usual))
-            fit = trials.posterior(fit, chosen.form, trials.worth(fit), data).improve(8)
-    elif fit.response.network.size:
+    if fit.response.network.size and not data.whiten:
         fit = _consensus(found, fit)
     response, used = fit.response, data.used
     covariance = trials.posterior(fit, chosen.form, independent_rows(fit.surprise[used]), data).covariance()
@@ -46,6 +43,9 @@ def finish(found: Found) -> Final:
     variance = np.sum(slopes * (covariance @ slopes), axis=0)
     from_lag = (covariance[STIFFNESS] @ slopes) ** 2 / (covariance[STIFFNESS, STIFFNESS] + 1e-30)
     size_errors, sign_errors = np.sqrt(np.abs([variance, variance - from_lag]))
+    if not response.integrating:  # an effect that all but fades has no sure sign
+        rises = [response.rise(response.settling, at, move, nudge) for move, nudge in enumerate(nudges)]
+        sign_errors = np.maximum(sign_errors, np.abs(rises).max(axis=1) / (OVERSHOOT * SURE))
     reading = (data.output[used] - data.output[used].mean()) / response.scale
     echo = 1 - fit.error[used] @ reading / (reading @ reading)
     noise = max(rms(np.diff(fit.error[used])) / np.sqrt(2), 1e-6) * response.scale
@@ -82,6 +82,6 @@ def _consensus(found: Found, fit: Fit) -> Fit:
 
 def _centred(response: Response, data: Data) -> Response:
     """A whitened fit hardly sees a constant error, so the bias is fitted on its own."""
-    data = replace(data, whiten=False, trust=None)
+    data = replace(data, whiten=False)
     fit = Posterior(evaluate(response, data), data, priors.settled(response, BIAS), 50).improve(5)
     return replace(fit.response, drifts=independent_rows(fit.error[data.used]) < DRIFT)

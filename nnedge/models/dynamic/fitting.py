@@ -46,9 +46,10 @@ class Posterior:
         for name, (low, high) in {**LIMITS, "delay": (0, prior.longest_delay)}.items():
             self._low[response.spans[name]], self._high[response.spans[name]] = low, high
         self._usual = usual_starts(response, data)
-        self._firmness = np.ones(response.states)
-        self._firmness[[SLOPE, LOAD]] = response.pace**2, 1 if data.whiten or data.own_loads else 1e12
-        self._firmness[LAGS + response.moves :] = 4
+        self._firmness = np.ones(self._usual.shape)  # the precision of the first states
+        self._firmness[:, SLOPE], self._firmness[:, LAGS + response.moves :] = response.pace**2, 4
+        if not data.own_loads:  # the bias stands for the load of the first stretch, or of them all
+            self._firmness[: 1 if data.whiten else None, LOAD] = 1e12
         self.fit = self._judged(response.weights, start.starts, start)
 
     def improve(self, rounds: int) -> Fit:
@@ -82,7 +83,7 @@ class Posterior:
         return covariance
 
     def _variance(self, fit: Fit) -> float:
-        return float(np.mean((fit.surprise * self._data.weight)[self._data.used] ** 2) + FLOOR)
+        return float(np.mean(fit.surprise[self._data.used] ** 2) + FLOOR)
 
     def _judged(self, weights: Array, starts: Array, like: Fit) -> Fit:
         weights = np.where(self._prior.free, np.clip(weights, self._low, self._high), weights)
@@ -105,7 +106,8 @@ class Posterior:
         coupling = grams[:, own, columns]
         coupling[..., -1] -= self._firmness * (fit.starts - self._usual)
         shared = total[columns[:-1]][:, columns]
-        return _Equations(moved, shared, grams[:, own, own] + np.diag(self._firmness), coupling)
+        firm = self._firmness[..., None] * np.eye(fit.response.states)
+        return _Equations(moved, shared, grams[:, own, own] + firm, coupling)
 
 
 def _grams(fit: Fit, data: Data) -> Array:
@@ -120,8 +122,8 @@ def _grams(fit: Fit, data: Data) -> Array:
         if data.whiten:
             filtering = 1 / MEMORIES, fit.shares, np.empty(len(MEMORIES) * width)
             lib.nn_whiten(pointer(jacobian), len(jacobian), width, *map(pointer, filtering))
-        jacobian *= data.weight[rows, None]
-        others = extra[rows] * data.weight[rows, None]
+        jacobian[~data.used[rows]] = 0
+        others = extra[rows] * data.used[rows, None]
         gram[:width, :width] = jacobian.T @ jacobian
         gram[width:, :width] = others.T @ jacobian
         gram[:width, width:] = gram[width:, :width].T

@@ -77,7 +77,7 @@ def sketch(data: Data, blank: Response, delays: Array, memory: float) -> Sketch:
         order = np.argsort(-np.sum(parts**2, axis=1))
     evidence = np.sum(parts**2, axis=1) / (left @ left + FLOOR) * independent_rows(left)
     main = int(np.argmax(evidence[: blank.moves]))
-    vague = (evidence < CHANCE) & (np.arange(len(inputs)) != main)
+    vague = (evidence < CHANCE * (1 + 50 * found[1] / rows)) & (np.arange(len(inputs)) != main)
     gain, delay, lag = found
     return Sketch(
         gain * ~vague, np.where(vague, delays[0], delay), np.where(vague, lag[main], lag), evidence, main

@@ -89,7 +89,8 @@ class ProcessModel:
     def responses(self, steps: int, at: Array | None = None) -> Array:
         """(steps, outputs, inputs): the change per unit of a step at row 0, from rest at the inputs `at`."""
         at = self.centre if at is None else at
-        return np.stack([self._step(steps, at, column) for column in range(len(at))], axis=-1)
+        nudges = list(enumerate(NUDGE * self.scale))
+        return np.transpose([[part.rise(steps, at, *nudge) for part in self.parts] for nudge in nudges])
 
     def gains(self, at: Array | None = None) -> Array:
         """(outputs, inputs): the final change per unit, or the change per row where it integrates."""
@@ -98,29 +99,20 @@ class ProcessModel:
 
     def paths(self, plant: Plant) -> tuple[Path, ...]:
         """Each step response as the nearest gain, lag and dead time, in seconds."""
-        period, sources = plant.process.period, [*plant.manipulated, *plant.disturbances]
-        gains, steps = self.gains(), max(part.settling for part in self.parts)
-        paths = []
-        for column, source in enumerate(sources):
-            rises = self._step(steps, self.centre, column).T
-            for target, part, rise, gain in zip(
-                plant.controlled, self.parts, rises, gains[:, column], strict=True
+        period, gains, paths = plant.process.period, self.gains(), []
+        for column, source in enumerate([*plant.manipulated, *plant.disturbances]):
+            for target, part, gain in zip(
+                plant.controlled, self.parts, gains[:, column].tolist(), strict=True
             ):
                 if not gain:
                     paths.append(Path(source, target, 0.0))
                     continue
+                rise = part.rise(part.settling, self.centre, column, NUDGE * self.scale[column])
                 lag, dead = _timing((np.diff(rise) if part.integrating else rise) / gain)
-                if part.integrating:
+                if part.integrating:  # its slope between two rows belongs to the time halfway
                     gain, dead = gain / period, dead + 0.5
-                paths.append(Path(source, target, float(gain), lag * period, dead * period, part.integrating))
+                paths.append(Path(source, target, gain, lag * period, dead * period, part.integrating))
         return tuple(paths)
-
-    def _step(self, steps: int, at: Array, column: int) -> Array:
-        state, nudge = self.rest(at), NUDGE * self.scale[column]
-        up, down = np.tile(at, (2, steps + 1, 1))
-        up[1:, column] += nudge
-        down[1:, column] -= nudge
-        return (self.run(state, up) - self.run(state, down))[1:] / (2 * nudge)  # type: ignore[no-any-return]
 
     def state(self) -> State:
         parts = {str(index): asdict(part) for index, part in enumerate(self.parts)}

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnedge.models.dynamic import priors
-from nnedge.models.dynamic.data import Data, evaluate, independent_rows, rms
+from nnedge.models.dynamic.data import Data, evaluate, independent_rows
 from nnedge.models.dynamic.feedback import setpoints_change
 from nnedge.models.dynamic.fitting import Posterior
 from nnedge.models.dynamic.model import ProcessModel
@@ -13,10 +13,7 @@ from nnedge.models.dynamic.prepare import SHORTEST_STRETCH
 from nnedge.models.dynamic.response import VALVE_KNOTS, Response
 from nnedge.records import Recording
 
-ROUNDS = 6  # of each of the three fits
-LITTLE_PLAY = 0.1
-RESHAPED = 0.8  # of the error with new gains alone: what new lags and shapes must reach
-WHITEN, FULL, WORTH = True, 1.0, 0.3
+ROUNDS = 12
 
 
 def refit(model: ProcessModel, recording: Recording) -> ProcessModel:
@@ -33,14 +30,10 @@ def refit(model: ProcessModel, recording: Recording) -> ProcessModel:
 
 
 def _refit(part: Response, data: Data) -> Response:
-    fits = [Posterior(evaluate(part, data), data, priors.settled(part), 50).improve(ROUNDS)]
-    data = replace(data, whiten=WHITEN)
-    for play in LITTLE_PLAY, FULL:
-        rows = max(20, WORTH * independent_rows(fits[-1].surprise[data.used]))
-        prior = priors.worn(part, data.lead_in - 1e-6, play)  # the estimator keeps no more rows than before
-        fits.append(Posterior(fits[-1], data, prior, rows).improve(ROUNDS))
-    regained, reshaped = (rms(fit.surprise[data.used]) for fit in fits[1:])
-    return fits[2 if reshaped < RESHAPED * regained else 1].response
+    start = Posterior(evaluate(part, data), data, priors.settled(part), 50).improve(3)
+    rows = max(20, independent_rows(start.error[data.used]) / 2)
+    prior = priors.worn(part, data.lead_in - 1e-6)  # no dead time may outgrow the estimator's memory
+    return Posterior(start, replace(data, whiten=True), prior, rows).improve(ROUNDS).response
 
 
 def lacks_excitation(model: ProcessModel, recording: Recording) -> str | None:

@@ -23,7 +23,7 @@ def fresh(response: Response, usual: Response, free: Mask, longest_delay: float)
     mean = np.pad(usual.weights, (0, len(free) - len(usual.weights)))
     spread = np.full(len(free), 2.0)
     spread[BIAS] = spread[at["gain"]] = spread[at["lead"]] = 2 * max(1, np.abs(usual.gain).max())
-    spread[at["delay"]] = 1 + longest_delay
+    spread[at["delay"]] = 3 + usual.delay + usual.pace
     spread[at["valves"]] = spread[at["sensor"]] = 3
     if len(response.network):
         units = spread[at["network"]].reshape(response.network.shape)
@@ -32,19 +32,19 @@ def fresh(response: Response, usual: Response, free: Mask, longest_delay: float)
     return Prior(np.where(free, mean, response.weights), precision, free, longest_delay)
 
 
-def worn(response: Response, longest_delay: float, play: float) -> Prior:
-    """Near the response itself. Wear changes gains readily; lags and shapes have a `play` of up to 1."""
+def worn(response: Response, longest_delay: float) -> Prior:
+    """Near the response itself. Wear changes gains readily, lags and curves less so, and units least."""
     at, size = response.spans, np.abs(response.gain).max()
-    spread = np.full(len(response.weights), 0.03 * play)
-    spread[[BIAS, STIFFNESS, DAMPING]] = 0.5 * size, 0.3 * play, 0.1 * play
-    spread[at["delay"]] = (0.2 + 0.1 * response.delay) * play
-    spread[at["rate"]] = 0.1 * play
-    spread[at["gain"]] = (0.3 * np.abs(response.gain) + 0.01 * size) * play
-    spread[at["lead"]] = (0.2 * np.abs(response.lead) + 0.01 * size) * play
-    spread[at["valves"]], spread[at["sensor"]] = 1, play  # a valve's slope is the gain of its whole path
+    spread = np.full(len(response.weights), 0.03)
+    spread[[BIAS, STIFFNESS, DAMPING]] = 0.5 * size, 0.3, 0.1
+    spread[at["delay"]] = 0.2 + 0.1 * response.delay
+    spread[at["rate"]] = 0.1
+    spread[at["gain"]] = 0.3 * np.abs(response.gain) + 0.01 * size
+    spread[at["lead"]] = 0.2 * np.abs(response.lead) + 0.01 * size
+    spread[at["valves"]] = spread[at["sensor"]] = 1
     free = np.ones(len(spread), bool)
     free[at["network"]] = response.network.ravel() != 0
-    precision = np.diag(spread**-2) + _smoothness(response, 0.5 * play)
+    precision = np.diag(spread**-2) + _smoothness(response, 0.5)
     return Prior(response.weights, precision, free, longest_delay)
 
 

@@ -80,7 +80,7 @@ class Response:
     def settling(self) -> int:
         """Rows enough for a step response to show its shape."""
         lags = 2 / self.rates[1] + np.exp(-self.rate.min()) + (0 if self.integrating else self.lag)
-        return int(min(self.memory + 10 * lags, 100_000))
+        return int(min(self.memory + 10 * lags, 200_000))
 
     @cached_property
     def spans(self) -> dict[str, slice]:
@@ -158,3 +158,10 @@ class Response:
             step = nudges[column] * (np.arange(len(at)) == column)
             gains[column] = (self.settled(at + step) - self.settled(at - step)) / (2 * nudges[column])
         return gains
+
+    def rise(self, rows: int, at: Array, column: int, nudge: float) -> Array:
+        """The change per unit after a step in one input at row 0, from rest at `at`: the mean of up and down."""
+        up, down = np.tile(at, (2, rows + 1, 1))
+        up[1:, column] += nudge
+        down[1:, column] -= nudge
+        return (self.run(self.rest(at), up) - self.run(self.rest(at), down))[1:] / (2 * nudge)

@@ -38,20 +38,40 @@ def search(data: Data, blank: Response, wishes: Wishes, rng: np.random.Generator
     data = replace(data, lead_in=int(min(sketch.delay[sketch.main] for sketch in sketches)))
     data, usual = replace(data, used=data.covered), guess.plainest(blank, sketches[0])
 
-    trials = Trials(data, usual, wishes)
-    found = _with_nonlinear(trials, _linear(trials, sketches), sketches[-1], rng)
-    if data.whiten or found.chosen.evidence > rows / 10:
+    plain = Trials(replace(data, whiten=False), usual, wishes, wary=not data.whiten)
+    found = _with_nonlinear(plain, _linear(plain, sketches), sketches[-1], rng)
+    if not (data.whiten or _unsettled(found.chosen, rows) or found.chosen.evidence < rows / 10):
         return found
+    return _allowing_for_loads(
+        found, Trials(replace(data, whiten=True), usual, wishes), sketches, data.whiten, rng
+    )
 
-    # Slow errors are left. If they are an unmeasured load, a fit that allows for one predicts better ahead.
+
+def _allowing_for_loads(
+    plain: Found, trials: Trials, sketches: Sequence[guess.Sketch], closed: bool, rng: np.random.Generator
+) -> Found:
+    """A whitened fit, if there is feedback or drift to bias the plain one, or if it predicts better."""
+
     def ahead(candidate: Candidate) -> float:
-        return rms(ahead_error(candidate.error, data, 4 * usual.pace)[trials.tested])
+        return rms(ahead_error(candidate.error, trials.whole, 4 * trials.usual.pace)[trials.tested])
 
-    loaded = Trials(replace(data, whiten=True), usual, wishes)
-    linear = _linear(loaded, sketches)
-    if ahead(choose(linear)) > 1.2 * ahead(found.chosen):
+    linears, rows = _linear(trials, sketches), len(trials.whole.output)
+    biased = closed or (_unsettled(plain.chosen, rows) and not _unsettled(choose(linears), rows / 10))
+    if not biased and ahead(choose(linears)) > 1.2 * ahead(plain.chosen):
+        return plain
+    found = _with_nonlinear(trials, linears, sketches[-1], rng)
+    if not biased:
+        return min(plain, found, key=lambda f: ahead(f.chosen))
+    if plain.chosen is plain.linear:
         return found
-    return min(found, _with_nonlinear(loaded, linear, sketches[-1], rng), key=lambda f: ahead(f.chosen))
+    # A noise model can hide a nonlinearity from the search, so the plain winner gets its chance too.
+    rival = trials.candidate(plain.chosen.fit, plain.chosen.form, 15)
+    return replace(found, chosen=choose([found.chosen, rival]))
+
+
+def _unsettled(candidate: Candidate, rows: float) -> bool:
+    """Whether it has a lag of about a third of these rows or more, which can stand in for drift."""
+    return candidate.fit.response.settling > 3 * rows
 
 
 def _linear(trials: Trials, sketches: Sequence[guess.Sketch]) -> list[Candidate]:
@@ -75,7 +95,7 @@ def _linear(trials: Trials, sketches: Sequence[guess.Sketch]) -> list[Candidate]
     fits = [trials.begin(guess.integrator(usual, sketch, form.order)) for sketch in sketches]
     ramp = trials.candidate(trials.race(fits, form, 25, rows)[0], form, 10)
     # Over a short time any lag looks like an integrator. It is one if no end is in sight.
-    sight = count / 10 if trials.data.whiten else count
+    sight = count / 3 if trials.data.whiten else count
     if not found or choose(found[:2]).fit.response.lag > sight or ramp.score < 0.8 * choose(found).score:
         found.insert(0, ramp)
     return found
@@ -122,7 +142,9 @@ def _curved(
     linear, form = choose(linears).fit, Form(trials.wishes.order or 3)
     bases = [c.fit for c in linears if c.fit.response.integrating == linear.response.integrating][-2:]
     found, starts = list(linears), list(bases)
-    for valves, sensor in (VALVE_KNOTS, 0), (0, SENSOR_KNOTS), (VALVE_KNOTS, SENSOR_KNOTS):
+    # The curve of a very coarse sensor would be a staircase, with no gain on its treads.
+    knots = SENSOR_KNOTS * (len(np.unique(trials.data.output)) > SENSOR_KNOTS)
+    for valves, sensor in (VALVE_KNOTS, 0), (0, knots), (VALVE_KNOTS, knots):
         straight = [replace(fit, response=fit.response.with_curves(valves, sensor)) for fit in bases]
         raced = trials.race(straight, form, 12, trials.worth(linear))
         found.append(trials.candidate(raced[0], form, 15))

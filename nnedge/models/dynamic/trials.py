@@ -14,7 +14,8 @@ from nnedge.records import Array
 
 FOLDS, BLOCKS = 4, 16
 LEAST_WORTH = 50  # mismatch correlates the errors too, and must not leave the prior in charge
-EVIDENCE = 10, 500  # the least and most independent rows that a comparison counts
+EVIDENCE = 10, 50  # the least and most independent rows that a comparison counts
+WHITENED_EVIDENCE = 500  # whitening leaves mostly noise, so small gains are real
 
 
 @dataclass(frozen=True)
@@ -54,15 +55,18 @@ class Candidate:
 
 
 def choose(candidates: Sequence[Candidate]) -> Candidate:
-    rows = np.clip(min(candidates, key=lambda c: c.score).evidence, *EVIDENCE)
+    if candidates[0].fit.shares.size:
+        rows = min(max(c.evidence for c in candidates), WHITENED_EVIDENCE)
+    else:
+        rows = np.clip(min(candidates, key=lambda c: c.score).evidence, *EVIDENCE)
     return min(candidates, key=lambda c: 2 * rows * np.log(c.score) + c.price)
 
 
 class Trials:
     """The folds are blocks spread over the recording. A free run passes through them without seeing them."""
 
-    def __init__(self, whole: Data, usual: Response, wishes: Wishes) -> None:
-        self.whole, self.usual, self.wishes = whole, usual, wishes
+    def __init__(self, whole: Data, usual: Response, wishes: Wishes, wary: bool = False) -> None:
+        self.whole, self.usual, self.wishes, self._wary = whole, usual, wishes, wary
         count = len(whole.output)
         self._folds = np.where(whole.used, np.arange(count) * BLOCKS // count % FOLDS, -1)
         for _, _, rows in whole.runs():  # every fit needs the rows that tell a run's first state
@@ -107,9 +111,7 @@ class Trials:
             error[out], surprise[out] = fits[-1].error[out], fits[-1].surprise[out]
         # Roots, so that one block beyond the range of all the others does not decide alone.
         score = np.mean([rms(block) ** 0.5 for block in np.array_split(surprise[self.tested], 8)]) ** 2
-        if (
-            not self.whole.whiten
-        ):  # held-out rows resemble their neighbours, so also ask where the fits differ
+        if self._wary:  # held-out rows resemble their neighbours, so also ask where the fits differ
             score = np.hypot(score, np.sqrt(self.strange_outputs(fits).var(axis=0).mean()))
         return Candidate(form, fit, error, float(score), independent_rows(surprise[self.tested]))
 
