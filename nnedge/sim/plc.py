@@ -121,8 +121,9 @@ class Plc:
             self._rival = None
         wanted = request if ours else self._own_moves()
         self._moves = wanted.clip(*Plant.ranges(process.plant.manipulated.values()))
-        if not (self.enable or self._static):
-            self._store("manipulated", "address", self._moves)  # so that enabling finds no old request
+        with self._server.changed:
+            if not (self.enable and self.heartbeat_alive):
+                self._store("manipulated", "address", self._moves)  # so that no old request waits
         setpoints, disturbances = process.setpoints, process.disturbances
         notice = process.advance(self._moves)
         return Step(self._number, setpoints, disturbances, self._moves, process.truth, ours, notice)
