@@ -11,6 +11,7 @@ OVERTRAVEL = 0.02  # of the range: a readback this far past an end is at that en
 FOLLOWING = 0.05  # of the range: the largest gap between command and position that is healthy
 PROGRESS = 0.01  # of the range: moving this far toward the command shows that it is only slow
 TRIM_RATE = 0.1  # per step
+GAPS = 7  # steps
 
 
 class Actuators:
@@ -33,6 +34,7 @@ class Actuators:
         """Someone else has the actuators, or may have had them."""
         self.command = self._wish = self._anchor = np.full(len(self._names), np.nan)
         self._trim, self._owed, self._stuck_steps, self._since = np.zeros((4, len(self._names)))
+        self._gaps = np.zeros((GAPS, len(self._names)))
 
     def locate(self, read: Array) -> None:
         limits = self._limits
@@ -83,7 +85,9 @@ class Actuators:
         """Once per step. Trims out a small, steady miss, and reports an actuator that does not follow."""
         gap = self.command - self.position
         close = abs(gap) <= self._allowed
-        self._trim = self._trim - TRIM_RATE * np.where(close & self._measured, gap + self._trim, 0)
+        # By the median, so that a part which the PLC made with a move of its own trims nothing.
+        self._gaps = np.vstack([self._gaps[1:], np.where(close & self._measured, gap, -self._trim)])
+        self._trim = self._trim - TRIM_RATE * (np.sort(self._gaps, axis=0)[GAPS // 2] + self._trim)
         nearing = (self.position - self._anchor) * np.sign(gap) > PROGRESS * self._span
         stuck = (abs(gap) > self._allowed) & ~nearing & ~np.isnan(self._anchor)
         self._anchor = np.where(stuck, self._anchor, self.position)

@@ -120,7 +120,7 @@ class Supervisor:
         if driving:
             self._actuators.wrote(written)
             self.wipe.told = self._actuators.command
-            self._due, self._drove = False, True
+            self._due, self._drove = False, self._drove or orders.ack
         else:
             self.owes_safe = False
             self.alarms.tell(Event("safe-values", "The actuators were left at their safe values", "warning"))

@@ -9,6 +9,7 @@ import pytest
 from nnedge.config import read_plant
 from nnedge.history.read import read_recording
 from tests.running import NNEDGE, PATIENCE, eventually
+from tools.faults.relays import Network
 
 MOVE = "manipulated.Qy.address"
 
@@ -38,10 +39,12 @@ def test_train_reports_in_the_tags_units_and_models_are_kept(site):
 
 def test_shadow_writes_nothing_and_its_samples_can_be_trained_on(site):
     site.train()
-    written = [site.plc[key] for key in (MOVE, "io.ack", "io.heartbeat")]
+    network = Network(site.plc.port)
+    site.edit(f":{site.plc.port}?", f":{network.port}?")
     with site.running("shadow"), site.producing():
         eventually(lambda: site.log.count("would be") > 8)
-    assert [site.plc[key] for key in (MOVE, "io.ack", "io.heartbeat")] == written
+    network.unplug()
+    assert {request[7] for request in network.requests} == {1, 3}  # the functions that read
     assert re.search(r"shadow  Ts=6\d\d\S* \(setpoint 620\)  Qy=\S+ \(would be \S+\)  t=", site.log)
     refused = site.nnedge("train", "--recorded")
     assert refused.returncode == 2 and "rows" in refused.stderr

@@ -196,6 +196,14 @@ def test_a_small_steady_miss_of_the_actuator_is_trimmed_out():
     assert bench.y == pytest.approx(110, abs=0.01) and bench.register == pytest.approx(52, abs=0.01)
 
 
+def test_one_part_made_with_another_move_trims_nothing():
+    bench = Bench(u=READBACK)
+    bench.run(5)
+    bench.scan(u=52, y=114)
+    bench.run(5)
+    assert set(bench.writes) == {50}
+
+
 def test_a_readback_may_overtravel_but_not_fail():
     bench = Bench(u=READBACK)
     bench.scan(u=9)
