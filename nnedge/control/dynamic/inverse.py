@@ -29,7 +29,7 @@ class Inverse:
     forecast = None
 
     def __init__(self, plant: Plant, pace: Pace, network: MLP | FixedMLP, rates: Array) -> None:
-        self.network, self._rates = network, rates
+        self.network, self._rates, self._speed = network, rates, plant.control.speed
         fixed = network if isinstance(network, FixedMLP) else network.quantize()
         self._tag_scaling, self._gain_scaling = fixed.word_scaling
         outputs, moves = len(plant.controlled), len(plant.manipulated)
@@ -70,7 +70,7 @@ class Inverse:
         return situation.applied + words * self._word
 
     def state(self) -> State:
-        return {"network": self.network.state(), "rates": self._rates}
+        return {"network": self.network.state(), "rates": self._rates, "speed": self._speed}
 
     @classmethod
     def from_state(cls, plant: Plant, pace: Pace, state: State) -> Self:

@@ -65,8 +65,9 @@ class Trained:
         first, model = ProcessModel.restore(state["first"]), ProcessModel.restore(state["model"])
         pace, inverse = Pace(first), None
         if plant.control.law == "inverse":
-            saved = state.get("inverse")
-            inverse = Inverse.from_state(plant, pace, saved) if saved else teach(plant, model, pace, seed)
+            saved = state.get("inverse", {})
+            current = saved.get("speed") == plant.control.speed
+            inverse = Inverse.from_state(plant, pace, saved) if current else teach(plant, model, pace, seed)
         trained = cls(plant, first, pace, state["usual_miss"], Regulator(plant, model, pace, inverse), seed)
         trained.learner.buffer.restore(state["buffer"])
         return trained

@@ -13,8 +13,8 @@ from nnedge.records import Array
 
 Spectrum = NDArray[np.complex128]
 
-# The most that one loop may amplify a disturbance of any frequency. The fallback runs when the model is wrong,
-# so it leaves room for a gain four times the model's.
+# The most that one loop may amplify a disturbance of any frequency. The fallback runs when the model is
+# wrong, so it leaves room for a gain four times the model's.
 MARGIN, FALLBACK_MARGIN = 1.8, 1.3
 JOINT = 1.6  # times the margin, for all loops together
 RESONANCE = 1.3  # the most that it may amplify a setpoint's, which limits overshoot

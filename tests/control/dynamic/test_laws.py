@@ -91,8 +91,9 @@ def test_each_law_beats_the_simpler_one():
     assert predictive < inverse < pid
 
 
-def test_speed_trades_error_against_travel():
-    (slow, calm), (fast, busy) = (Rig(control={"speed": speed}).script(4) for speed in (0.2, 1.0))
+@pytest.mark.parametrize("law", ["predictive", "inverse"])
+def test_speed_trades_error_against_travel(law):
+    (slow, calm), (fast, busy) = (Rig(law, control={"speed": speed}).script(4) for speed in (0.2, 1.0))
     assert fast < 0.9 * slow and calm < 0.7 * busy
 
 
