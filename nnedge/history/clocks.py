@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -16,7 +17,22 @@ from nnedge.history.stamps import DAY, SERIAL_EPOCH, TIME_WORD, day_starts, has_
 from nnedge.history.table import Table, mostly
 from nnedge.records import Array
 
-Kind = Literal["stamp", "date", "clock", "count"]
+Kind = Literal[
+    "stamp", "date", "clock", "count", "packed", "half", "year", "month", "day", "hour", "minute", "second"
+]
+Kinds = tuple[Kind, ...]
+_FIELDS: dict[Kind, str] = {  # the headings of a time that has a column for each field
+    "year": "year|yyyy|yr|jahr|年",
+    "month": "month|mon?|monat|月",
+    "day": "day|dd|tag|日",
+    "hour": "hours?|hh|hr|stunde|[时時]",
+    "minute": "minutes?|min|分",
+    "second": "seconds?|sec|ss|sekunde|秒",
+}
+_DAYS: list[Kinds] = [("date",), ("year", "month", "day")]
+_TIMES_OF_DAY: list[Kinds] = [("clock",), ("packed",), ("hour", "minute", "second"), ("hour", "minute")]
+# A count's unit in seconds, and how long before 1970 it began: .NET's ticks, Windows' file time, Unix time.
+_EPOCHS = [(1e-7, 62135596800), (1e-7, 11644473600), (1, 0), (1e-3, 0), (1e-6, 0), (1e-9, 0)]
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": 3600.0, "d": DAY}
 _UNIT_WORDS = {
     "ns": "ns|nanos(econds)?",
@@ -47,9 +63,29 @@ def kind_of(heading: str, cells: tuple[str, ...]) -> Kind | None:
     one_way = abs(steps.sum()) > 0.8 * np.abs(steps).sum() and 20 * np.abs(steps).sum() > len(steps)
     if re.fullmatch(r"(?i)date|datum|fecha|day", words) and mostly(_DAY_NUMBER.fullmatch, cells):
         return "date"
+    if titled and mostly(str.isdecimal, cells) and _is_packed(values):
+        return "packed"
     if titled or (one_way and (TIME_WORD.search(words) or split_unit(heading)[1] in _SECONDS)):
         return "count"
-    return "count" if one_way and _epoch_unit(values) else None
+    return "count" if one_way and _epoch(values) else None
+
+
+def _is_packed(values: Array) -> bool:
+    """Whether numbers such as 235700 are times of day. No count goes so far with no field past 59."""
+    sexagesimal = (values % 100 < 60) & (values % 10_000 < 6000)
+    return len(set(values)) > 48 and 10_000 <= values.max() < 240_000 and bool(sexagesimal.all())
+
+
+def field_columns(headings: list[str]) -> dict[int, Kind]:
+    """The columns of a date or a time of day that is spread over several. Alone, "Hour" is a count."""
+    found = {
+        kind: column
+        for kind, word in _FIELDS.items()
+        for column, heading in enumerate(headings)
+        if re.fullmatch(word, heading, re.IGNORECASE)
+    }
+    whole = [kinds for kinds in _DAYS + _TIMES_OF_DAY if found.keys() >= set(kinds)]
+    return {found[kind]: kind for kinds in whole for kind in kinds}
 
 
 def counts_evenly(cells: tuple[str, ...]) -> bool:
@@ -62,8 +98,16 @@ def _values(cells: tuple[str, ...]) -> Array:
     return np.clip([min(meaning.values()) for cell in cells if (meaning := readings(cell))], -1e30, 1e30)
 
 
-def _epoch_unit(values: Array) -> float | None:
-    return next((u for u in (1, 1e-3, 1e-6, 1e-9) if 6e8 < np.nanmedian(values) * u < 4e9), None)
+def _epoch(values: Array) -> tuple[float, float] | None:
+    middle = np.nanmedian(values)
+    return next(((unit, before) for unit, before in _EPOCHS if 6e8 < middle * unit - before < 4e9), None)
+
+
+def _tells_half(table: Table, column: int) -> bool:
+    """Whether a column holds the AM or PM of the time before it. One headed "Shift" does not."""
+    if column == len(table.headings) or not re.fullmatch(r"(?i)|am.?pm|meridiem", table.headings[column]):
+        return False
+    return bool({"AM", "PM"} & {cell.upper() for cell in table.sample[column]})
 
 
 @dataclass(eq=False)
@@ -82,19 +126,24 @@ class Clock:
         # Of two columns of a kind, one that stands still is a note, such as when the export began.
         ranked = sorted(kinds, key=lambda column: (len(set(table.sample[column])) > 1, -column))
         first = {kinds[column]: column for column in ranked}
-        choices: list[tuple[Kind, ...]] = [("date", "clock"), ("count",), ("clock",), ("date",)]
+        finer: list[Kinds] = [*(day + time for day, time in product(_DAYS, _TIMES_OF_DAY)), ("count",)]
+        choices = [*finer, *_TIMES_OF_DAY, *_DAYS]
         # A spreadsheet drops the seconds of a stamp, and then another column tells the time better.
         stamps = table.sample[first["stamp"]] if "stamp" in first else ()
         coarse = len(set(stamps)) < len(stamps) and not any(
             re.search(r":\d+:|\d{6}", cell) for cell in stamps
         )
-        choices.insert(2 if coarse else 0, ("stamp",))
+        choices.insert(len(finer) if coarse else 0, ("stamp",))
         counts = table.sample[first["count"]] if "count" in first else ()
         if (_values(counts) < 1).all():  # fractions of a day
             choices.insert(0, ("date", "count"))
         for choice in choices:
             if first.keys() >= set(choice):
-                return cls(table, request, {kind: first[kind] for kind in choice})
+                columns = {kind: first[kind] for kind in choice}
+                after = columns[choice[-1]] + 1
+                if choice[-1] in ("stamp", "clock") and _tells_half(table, after):
+                    columns["half"] = after
+                return cls(table, request, columns)
         return None
 
     @property
@@ -108,14 +157,14 @@ class Clock:
     def gather(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Shrink a block's time cells to what `seconds` needs, which can be known only from all of them."""
         parts = pd.DataFrame()
-        for kind, column in self.columns.items():
+        for kind, cells in _rejoined({kind: rows[column] for kind, column in self.columns.items()}).items():
             if kind == "count":
-                parts["seconds"] = numbers(rows[column], self.table.decimal) * (DAY if len(parts) else 1)
+                parts["seconds"] = numbers(cells, self.table.decimal) * (DAY if len(parts) else 1)
             elif parts.empty:
-                parts = split_stamps(rows[column])
-                parts["day"] = parts["day"].mask(rows[column].isna().to_numpy())
+                parts = split_stamps(cells)
+                parts["day"] = parts["day"].mask(cells.isna().to_numpy())
             else:
-                parts[["seconds", "offset"]] = split_stamps(rows[column])[["seconds", "offset"]]
+                parts[["seconds", "offset"]] = split_stamps(cells)[["seconds", "offset"]]
         return parts
 
     def seconds(self, parts: pd.DataFrame) -> Array:
@@ -127,7 +176,7 @@ class Clock:
         if "day" not in parts:
             return self._counted(seconds)
         days = day_starts(parts["day"].ffill(), self.request.settings.date_order)
-        if "clock" in self.columns and "date" not in self.columns:
+        if not self.columns.keys() & {"stamp", "date", "year"}:
             return self._of_day(seconds + np.where(days > 0, days, 0))
         offsets = parts["offset"].to_numpy(float)
         zoned = 2 * np.isfinite(offsets).sum() > len(offsets)
@@ -135,7 +184,7 @@ class Clock:
         return days + np.where(zoned, seconds - offsets, seconds)
 
     def _of_day(self, seconds: Array) -> Array:
-        cells = self.table.sample[self.columns["clock"]]
+        cells = self.table.sample[next(iter(self.columns.values()))]
         self.wrap = DAY
         if mostly(re.compile(r"\d+:\d\d([.,]\d+)?").fullmatch, cells):
             fractions = any(re.search(r"[.,]", cell) for cell in cells)
@@ -162,9 +211,9 @@ class Clock:
         if 3e4 < middle < 6e4 and (unit == "d" or (not unit and step < (period or 1) / 300)):
             self.scale, self.unit = "local", " in spreadsheet days"
             return np.round((counts - SERIAL_EPOCH) * DAY, 3)
-        if (epoch := _epoch_unit(counts)) and (not unit or _SECONDS.get(unit) == epoch):
-            self.scale, self.unit = "UTC", " since 1970"
-            return counts * epoch
+        if (epoch := _epoch(counts)) and (not unit or _SECONDS.get(unit) == epoch[0]):
+            self.scale, self.unit = "UTC", " in ticks" if epoch[1] else " since 1970"
+            return counts * epoch[0] - epoch[1]
         named = self.request.settings.time_column or TIME_WORD.search(label)
         if unit == "rows" or (not unit and not named and step == 1):
             self.unit = " in rows"
@@ -200,6 +249,30 @@ class Clock:
         seconds = seconds + shifts.cumsum()
         order = np.argsort(seconds, kind="stable")
         return entries[order], seconds[order], len(folds)
+
+
+def _rejoined(cells: "dict[Kind, pd.Series[str]]") -> "dict[Kind, pd.Series[str]]":
+    """Spell a time that is packed into a number, or spread over columns, as a date and a clock."""
+
+    def joined(kinds: Kinds, mark: str) -> "pd.Series[str]":
+        first, *others = (
+            cells.pop(kind).str.replace(r"^ +|([.,]0+)? *$", "", regex=True)
+            for kind in kinds
+            if kind in cells
+        )
+        return first.str.cat(others, sep=mark)
+
+    if "year" in cells:
+        cells = {"date": joined(("year", "month", "day"), "-")} | cells
+    if "hour" in cells:
+        cells["clock"] = joined(("hour", "minute", "second"), ":")
+    if "packed" in cells:
+        digits = cells.pop("packed").str.strip().str.zfill(6)
+        cells["clock"] = digits.str.replace(r"^(\d\d)(\d\d)", r"\1:\2:", regex=True)
+    if "half" in cells:
+        timed: Kind = "stamp" if "stamp" in cells else "clock"
+        cells[timed] = joined((timed, "half"), " ")
+    return cells
 
 
 def _universal(local: Array, folds: NDArray[np.intp], zone: str) -> Array:

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Literal
 
 from nnedge.errors import InputError, nearest
-from nnedge.history.clocks import Clock, Kind, counts_evenly, kind_of
+from nnedge.history.clocks import Clock, Kind, counts_evenly, field_columns, kind_of
 from nnedge.history.findings import Request
 from nnedge.history.names import VALUE_WORD, bare, likeness, match, numbered, tidy
 from nnedge.history.numbers import readings
@@ -54,6 +54,7 @@ class Layout:
         table, stated = self.table, self.request.settings.time_column
         if stated is None:
             kinds = dict(enumerate(map(kind_of, table.headings, table.sample)))
+            kinds |= field_columns(table.headings)
             endings = [table.headings[i].rpartition(" ") for i, kind in kinds.items() if kind == "count"]
             for i, heading in enumerate(table.headings):  # a pair with one entry shows no rising time
                 if sum(map(bool, table.sample[i])) == 1 and heading.rpartition(" ")[1:] in [

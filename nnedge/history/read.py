@@ -95,7 +95,10 @@ class _Reading:
             if key not in self.found and key not in self.optional:
                 guess = nearest(key, unclaimed or names) or ""
                 problems.append(
-                    f"no column for '{key}'; the nearest is '{guess}'. {advice.format(quoted(guess))} if so"
+                    f"'{key}' heads no column of values. Is a heading missing to its left?"
+                    if guess == key
+                    else f"no column for '{key}'; the nearest is '{guess}'. "
+                    f"{advice.format(quoted(guess))} if so"
                 )
         for key, (heading, unit) in self.found.items():
             stated = self.tags[key].unit if key in self.tags else ""

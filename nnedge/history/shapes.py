@@ -76,13 +76,14 @@ class Shape:
             return
         self.heading_line, self.skip = numbered[top][0] + 1, numbered[body][0]
         self.columns = list(zip_longest(*rows[body:], fillvalue=""))
-        if dialect.name == "spaces" and len(rows[top]) != len(self.columns):  # names may hold single spaces
+        filled = [i for i, column in enumerate(self.columns) if 2 * sum(map(bool, column)) > len(column)]
+        if dialect.name == "spaces" and len(rows[top]) not in (len(filled), len(self.columns)):
+            # Names may hold single spaces.
             rows[top] = re.split(r"\s{2,}|\t", lines[numbered[top][0]].strip("#% \t\n"))
         self.headings, self.units = _names_and_units(rows[top:body])
 
         with_digits = [cell for row in rows[body:][:40] for cell in row if re.search(r"\d", cell)]
         self.score = sum(map(_is_value, with_digits)) ** 2 / max(len(with_digits), 1)
-        filled = [i for i, column in enumerate(self.columns) if 2 * sum(map(bool, column)) > len(column)]
         nameless = any(i and not any(self.headings[i : i + 1]) for i in filled)
         if nameless or (dialect.name == "spaces" and len(filled) != len(self.headings)):
             self.score /= 5

@@ -1,6 +1,5 @@
 """From a file to the trend of each tag in it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,9 +20,11 @@ from nnedge.history.quality import is_good
 from nnedge.history.table import Table
 from nnedge.records import Array
 
-_TOTAL = re.compile(
-    r"(?i)((grand |sub)?totals?|sum(me)?|average|avg|mean|m(in|ax)(imum)?|std ?dev|mittelwert)\W*$"
+_TOTAL = (
+    r"(?i)((grand |sub)?totals?|sum(me)?|gesamt|average|avg|mean|median|mittelwert|count|anzahl|range"
+    r"|m(in|ax)(imum)?|st(d|andard)\W*(dev\w*)?|stdev|sigma|variance|[cp]pk)\W*$"
 )
+_LIMIT = r"(?i)(target|nominal|setpoint|soll(wert)?|tolerance|[ul][sc]l|low|high|upper|lower)\b[^\d]*$"
 
 
 def read_sources(path: Path, request: Request) -> list[Source]:
@@ -131,8 +132,11 @@ class _Reader:
             elif rows[0].dtype.kind == "O" and (
                 self.by_row or not any(c.clock for c in self.channels.values())
             ):
-                totals = np.array([bool(_TOTAL.match(str(cell))) for cell in rows[0].tolist()], bool)
-                self._leave_out(totals, rows.index.to_numpy(), "a row of totals")
+                label = rows[0].astype(str)
+                # A word such as "High" that comes again is a grade of part.
+                limits = label.str.match(_LIMIT, na=False) & ~label.duplicated(keep=False)
+                totals = (label.str.match(_TOTAL, na=False) | limits).to_numpy(bool)
+                self._leave_out(totals, rows.index.to_numpy(), "a row of totals or limits")
                 rows = rows[~totals]
             misaligned = rows[width].notna().to_numpy()
             if 2 * misaligned.sum() > len(rows) > 2:

@@ -83,7 +83,8 @@ def split_stamps(cells: "pd.Series[str]") -> pd.DataFrame:
 
 
 def _with_colons(stamp: str) -> str:
-    """Respell times such as 20250314T235700, 14.03.2025 23.57.00 and 14MAR2025:23:57:00."""
+    """Respell times such as 20250314T235700, 14.03.2025 23.57.00, 14MAR2025:23:57:00 and 23h57m00s."""
+    stamp = re.sub(r"(\d)[h时時시] ?(\d\d?)[m分분] ?(\d\d?)[s秒초]", r"\1:\2:\3", stamp)
     clock = r"(?:(?<=^\d{8})|(?<=\d\d)[T_ :-])(\d\d?)([.:-]?)(\d\d)\3(\d\d)(?=$|[.,Z+ -])"
     return re.sub(r"^(.{8,}?)" + clock, r"\1 \2:\4:\5", stamp.strip())
 

@@ -88,6 +88,7 @@ def starter(path: Path | None, kind: str | None, roles: Mapping[str, Sequence[st
     tables.sort(key=lambda table: table.startswith("#"))
     smooth = [column.smooth for column in columns if column.low < column.high]
     kind = kind or ("dynamic" if 2 * sum(smooth) + bool(period) > len(smooth) else "static")
+    period = period if kind == "dynamic" else None  # parts may be hours apart, and the scan must not be
     measured = ", as in the history" if period else ": set this"
     process = "\n".join(
         [
@@ -128,6 +129,7 @@ def _column(trend: Trend, rows: int) -> _Column | None:
 
 
 def _tidy_period(step: float) -> float:
+    step = max(step, 1e-4)  # the least that plant.toml takes
     return next(
         period for digits in (2, 3, 6) if abs((period := float(f"{step:.{digits}g}")) / step - 1) < 0.005
     )

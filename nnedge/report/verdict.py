@@ -46,7 +46,8 @@ def judge(plant: Plant, history: History, training: Training, loop: Loop | None)
         )
         if tag.tolerance and error > tag.tolerance and plant.process.kind == "static":
             doubts.append(
-                f"That is more than the tolerance of {tag.tolerance:g}{unit}: expect parts outside it."
+                f"The held-out error of {name}, {error:.3g}{unit}, is more than its tolerance of "
+                f"{tag.tolerance:g}{unit}: expect parts outside it."
             )
         if not seen.min() <= tag.setpoint <= seen.max():
             doubts.append(

@@ -7,7 +7,7 @@ import pytest
 
 from nnedge.cli import main
 from nnedge.config import read_plant
-from tests.history.made import VALUES, comma, entries, long, wide
+from tests.history.made import VALUES, comma, entries, iso, long, wide
 
 ROLES = ("--controlled", "temp", "--manipulated", "steam", "--disturbance", "feed")
 
@@ -80,10 +80,11 @@ def test_a_doubt_is_left_in_the_file_to_settle(nnedge, tmp_path):
 
 def test_unrelated_rows_are_taken_for_parts(nnedge, tmp_path):
     (tmp_path / "log.csv").write_text(
-        wide("Part,temp,steam,feed", lambda k: k * 73 % 90, rows=[k * 37 % 90 for k in range(90)])
+        wide(time=lambda k: iso(1800 * (k * 73 % 90)), rows=[k * 37 % 90 for k in range(90)])
     )
     nnedge("init", "log.csv", *ROLES)
-    assert read_plant("plant.toml").process.kind == "static"
+    process = read_plant("plant.toml").process
+    assert (process.kind, process.period) == ("static", 1)  # an hour between parts is not the scan's period
 
 
 def test_init_overwrites_nothing_and_leaves_nothing_on_failure(nnedge, tmp_path):

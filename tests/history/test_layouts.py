@@ -37,6 +37,7 @@ FORMS = [
     *("%d%b%Y:%H:%M:%S", "DT#%Y-%m-%d-%H:%M:%S", "%Y年%m月%d日 %H:%M:%S", "%y-%m-%d %H:%M:%S"),
     *("%Y-%m-%dT%H:%M:%S.0000000+05:30", "%Y-%m-%d %H:%M:%S GMT-0400", "%H:%M:%S %d/%m/%Y"),
     *("%H:%M:%S", "%I:%M:%S %p", "%M:%S.0", "%M:%S", "%m/%d/%Y %H:%M", "%H:%M"),
+    *("%H%M%S", "%Y年%m月%d日 %H时%M分%S秒", "%d/%m/%Y %Hh%Mm%Ss"),
 ]
 TIMES = {
     **{form: ("Time", stamped(form)) for form in FORMS},
@@ -45,6 +46,10 @@ TIMES = {
     "epoch without a name": ("when", epoch),
     "epoch ms": ("Timestamp", lambda k: epoch(k) * 1000),
     "epoch ns": ("_time", lambda k: epoch(k) * 10**9),
+    ".NET ticks": ("Timestamp", lambda k: (epoch(k) + 62135596800) * 10**7),
+    "Windows file time": ("Timestamp", lambda k: (epoch(k) + 11644473600) * 10**7),
+    "packed, zeros lost": ("Time", lambda k: int(f"{moment(k):%H%M%S}")),
+    "ms that look packed": ("Time (ms)", lambda k: 10_000 + 2000 * k),
     "serial": ("Time", serial),
     "rounded serial": ("Date", lambda k: round(serial(k), 6)),
     "t": ("t", lambda k: 2 * k),
@@ -133,6 +138,15 @@ SAVED = {
     "names": wide('time," TEMP [°C] ",Steam (%),feed.Value'),
     "date and time": wide("Date,Time,temp,steam,feed", stamped("%d/%m/%Y,%H:%M:%S")),
     "time and date": wide("Time,Date,temp,steam,feed", stamped("%H:%M:%S,%Y%m%d")),
+    "packed date and time": wide("Date,Time,temp,steam,feed", stamped("%Y%m%d,%H%M%S")),
+    "a column per field": wide(
+        "Year,Month,Day,Hour,Minute,Second,temp,steam,feed", stamped("%Y,%m,%d,%H,%M,%S")
+    ),
+    "fields as floats": wide("Date,Hr,Min,Sec,temp,steam,feed", stamped("%Y-%m-%d,%H.0,%M.0,%S.0")),
+    "fields of a day": wide("Hour,Minute,Second,temp,steam,feed", stamped("%H,%M,%S")),
+    "AM apart": wide("Date,Time,AM/PM,temp,steam,feed", stamped("%m/%d/%Y,%I:%M:%S,%p")),
+    "AM apart, unnamed": wide("Time,,temp,steam,feed", stamped("%m/%d/%Y %I:%M:%S,%p")),
+    "AM as a shift": wide("Time,Shift,temp,steam,feed", lambda k: f"{moment(k)},{'AM' if k < 70 else 'PM'}"),
     "access": wide("Date,Time,temp,steam,feed", stamped("%m/%d/%Y 0:00,12/30/1899 %H:%M:%S")),
     "serial halves": wide("Date,Time,temp,steam,feed", lambda k: "{:.0f},{}".format(*divmod(serial(k), 1))),
     "whole-row quality": wide("time,Quality,temp,steam,feed", lambda k: f"{iso(k)},192"),
@@ -198,6 +212,12 @@ def test_a_tag_name_settles_the_code_page(tmp_path, encoding, name):
     assert_rows(read(tmp_path, text, temp=f'column = "{name}"'))
 
 
+def test_a_bad_cell_of_two_words_among_spaces_costs_only_its_row(tmp_path):
+    lines = wide("time temp steam feed", sep=" ").splitlines()
+    lines[41] = f"{iso(40)} I/O Timeout 50 1000"
+    assert_rows(read(tmp_path, "\n".join(lines)), [*range(40), *range(41, 90)], (0, 40))
+
+
 def test_stated_encoding(tmp_path):
     text = wide("time,Температура,steam,feed").encode("koi8-r")
     assert_rows(read(tmp_path, text, temp='column = "Температура"', history='encoding = "koi8-r"'))
@@ -261,8 +281,11 @@ def test_workbook(tmp_path):
         long(log=entries(on_change=True)),
         long("Part,Name,Value", "{time},{tag},{value}", time=str),
         sparse(),
+        wide("Part,temp,steam,feed", str) + "Median,60,50,1000\nStd. Dev.,2,20,150\nCount,90,90,90\n",
+        wide("Part,temp,steam,feed\nTarget,60,50,1000\nUSL,70,80,1400\nLower limit,50,20,900", str),
+        wide("Grade,temp,steam,feed", lambda k: "Low" if k % 30 else "High"),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_every_row_is_a_part_whatever_its_time(tmp_path, text):
     assert_rows(read(tmp_path, text, kind="static"))

@@ -182,6 +182,9 @@ REFUSED = {
     "the nearest is 'steam A'": wide("time,temp,steam A,feed"),
     'time_unit = "rows" or time_unit = "s"': wide("Length,temp,steam,feed", lambda k: k / 2),
     "a row every 10 s, too few for period = 2": wide(time=lambda k: 10 * k),
+    "'temp' heads no column of values": wide("Time,temp,steam,feed", lambda k: f"{k},{iso(k)}").replace(
+        "\n", ",\n", 1
+    ),
     "more cells than headings": wide(number=comma),
     "no readable time, like 'tick 0'": wide(time="tick {}".format),
     "never closed": wide() + '"oops,1,2,3\n',
