@@ -79,6 +79,11 @@ def independent_rows(error: Array) -> float:
     return float(size / (1 + 2 * correlation[np.logical_and.accumulate(correlation > 0)].sum()))
 
 
+def usual_gains(response: Response, data: Data) -> Array:
+    """Per move, over one standard deviation either side of its mean."""
+    return response.gains(data.inputs.mean(axis=0), data.inputs[:, : response.moves].std(axis=0))
+
+
 def usual_starts(response: Response, data: Data) -> Array:
     """Each run's first state if it shows its first reading, with lags at their inputs and no load."""
     starts = np.array([response.rest(inputs[0], data.output[rows.start]) for inputs, _, rows in data.runs()])

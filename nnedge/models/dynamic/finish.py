@@ -6,7 +6,7 @@ import numpy as np
 
 from nnedge.models.checks import SURE
 from nnedge.models.dynamic import priors
-from nnedge.models.dynamic.data import Data, Fit, evaluate, independent_rows, rms
+from nnedge.models.dynamic.data import Data, Fit, evaluate, independent_rows, rms, usual_gains
 from nnedge.models.dynamic.fitting import Posterior
 from nnedge.models.dynamic.response import BIAS, STIFFNESS, Response
 from nnedge.models.dynamic.search import Found
@@ -43,6 +43,10 @@ def finish(found: Found) -> Final:
     variance = np.sum(slopes * (covariance @ slopes), axis=0)
     from_lag = (covariance[STIFFNESS] @ slopes) ** 2 / (covariance[STIFFNESS, STIFFNESS] + 1e-30)
     size_errors, sign_errors = np.sqrt(np.abs([variance, variance - from_lag]))
+    if data.whiten:  # a curve that changes a gain's size so much may be the load's doing
+        size_errors = np.maximum(
+            size_errors, np.abs(gains - usual_gains(found.linear.fit.response, data)) / 4
+        )
     if not response.integrating:  # an effect that all but fades has no sure sign
         rises = [response.rise(response.settling, at, move, nudge) for move, nudge in enumerate(nudges)]
         sign_errors = np.maximum(sign_errors, np.abs(rises).max(axis=1) / (OVERSHOOT * SURE))

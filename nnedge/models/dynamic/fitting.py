@@ -1,6 +1,8 @@
 """Levenberg-Marquardt on a response's free-run error, with a first state fitted to each stretch."""
 
 from dataclasses import dataclass, replace
+from math import log
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +14,7 @@ from nnedge.models.dynamic.response import LAGS, LOAD, SLOPE
 from nnedge.records import Array
 
 # A lag's rate stays below 1, where its lead would do nothing and could never grow.
-LIMITS = {"rate": np.log([1e-6, 0.9]), "core": (-30, 30), "valves": (-6, 6), "sensor": (-6, 6)}
+LIMITS = {"rate": (log(1e-6), log(0.9)), "core": (-30, 30), "valves": (-6, 6), "sensor": (-6, 6)}
 TOLERANCE = 2e-3  # a step that lowers the mean square by a smaller share is slow; two end the fit
 
 
@@ -27,7 +29,7 @@ class _Equations:
 
     def reduced(self, damping: float) -> tuple[Array, Array]:
         """With each first state eliminated, so that work grows only in proportion to their number."""
-        solved = np.linalg.solve(self.own * (1 + damping * np.eye(self.own.shape[1])), self.coupling)
+        solved: Any = np.linalg.solve(self.own * (1 + damping * np.eye(self.own.shape[1])), self.coupling)
         reduced = self.shared - np.tensordot(self.coupling[..., :-1], solved, ([0, 1], [0, 1]))
         reduced[:, :-1] += np.diag((damping + 1e-12) * self.shared.diagonal() + 1e-9)
         return reduced, solved
@@ -36,7 +38,7 @@ class _Equations:
 class Posterior:
     """How probable weights and first states are, given data worth `rows` independent rows.
 
-    The size of the noise is unknown, so the cost is the logarithm of the error. On clean data the prior fades.
+    The noise's size is unknown, so the cost is the logarithm of the error: on clean data the prior fades.
     """
 
     def __init__(self, start: Fit, data: Data, prior: Prior, rows: float) -> None:
@@ -131,4 +133,5 @@ def _grams(fit: Fit, data: Data) -> Array:
     units = np.ones(grams.shape[1])
     units[: len(response.chain)] = response.chain
     units[:width] /= response.scale
-    return grams * np.outer(units, units)
+    grams *= np.outer(units, units)
+    return grams

@@ -69,7 +69,7 @@ def sketch(data: Data, blank: Response, delays: Array, memory: float) -> Sketch:
     for sweep in range(SWEEPS if len(inputs) > 1 else 1):
         for path in order:
             left += parts[path]
-            found[:, path] = match(path)
+            found[:, path] = match(int(path))
             # At first, a weak match may be only the echo of an input still to come.
             if sweep == 0 and len(inputs) > 1 and parts[path] @ parts[path] < 0.1 * (left @ left):
                 parts[path] = 0

@@ -9,13 +9,13 @@ from nnedge.errors import InputError, nearest
 from nnedge.kernel import lib
 from nnedge.models import checks
 from nnedge.models.dynamic import feedback, prepare
-from nnedge.models.dynamic.data import Data, ahead_error, rms
+from nnedge.models.dynamic.data import Data, Mask, ahead_error, rms
 from nnedge.models.dynamic.finish import Final, finish
 from nnedge.models.dynamic.model import ProcessModel
 from nnedge.models.dynamic.response import Response
 from nnedge.models.dynamic.search import Found, search
-from nnedge.models.dynamic.trials import Wishes
-from nnedge.records import Progress, Recording, Training
+from nnedge.models.dynamic.trials import Candidate, Wishes
+from nnedge.records import Array, Progress, Recording, Training
 
 LONGEST_DELAY = 2000  # rows
 LOOSE = 0.15  # the standard error of a gain, over the gain, beyond which its size is in doubt
@@ -43,11 +43,9 @@ def identify(
             )
     closed = feedback.under_feedback(plant, clean)
 
-    before = prepare.rest_before(clean)
-    first, *others = (np.arange(rows.start, rows.stop) for rows in clean.stretches)
-    founds, finals = _fit(
-        plant, prepare.taken(clean, [np.append(before, first), *others]), closed, seed, progress
-    )
+    padded = _from_rest(plant, clean, closed)
+    before = len(padded) - len(clean)
+    founds, finals = _fit(plant, padded, closed, seed, progress)
     gains = np.array([final.gains for final in finals])
     signs = checks.require_signs(plant, gains, np.array([final.sign_errors for final in finals]))
     firm = np.array([final.size_errors < LOOSE * np.abs(final.gains) for final in finals])
@@ -64,10 +62,10 @@ def identify(
         signs=signs,
     )
     held = np.all([found.trials.held_out for found in founds], axis=0)
-    held[: len(before)] = False
-    misses = np.transpose([f.chosen.fit.error[held] * f.trials.usual.scale for f in founds])
-    linear = np.array([rms(f.linear.fit.error[held]) * f.trials.usual.scale for f in founds])
-    rows = np.flatnonzero(held) - len(before)
+    held[:before] = False
+    misses = np.transpose([_misses(found, found.chosen)[held] for found in founds])
+    linear = np.array([rms(_misses(found, found.linear)[held]) for found in founds])
+    rows = np.flatnonzero(held) - before
     notes = [
         *[f"Only {used:,} of the {len(recording):,} rows were used: the liveliest stretches."]
         * (used < len(recording)),
@@ -104,7 +102,7 @@ def _fit(
         longest = min(len(output) // 4, LONGEST_DELAY)
         if np.any(delays > longest):
             raise InputError(
-                f"model.dead_time: the longest that this history can show is {longest * plant.process.period:g} s"
+                f"model.dead_time: this history can show {longest * plant.process.period:g} s at most"
             )
         scale = float(np.ptp(output)) / 2
         blank = Response(
@@ -122,6 +120,27 @@ def _fit(
         finals.append(finish(founds[-1]))
         progress(len(finals) / len(plant.controlled))
     return founds, finals
+
+
+def _from_rest(plant: Plant, recording: Recording, closed: bool) -> Recording:
+    """With more still rows in front, if it begins at rest. A move still in its dead time only looks so."""
+    if not len(before := prepare.rest_before(recording)):
+        return recording
+    first, *others = (np.arange(rows.start, rows.stop) for rows in recording.stretches)
+    padded = prepare.taken(recording, [np.append(before, first), *others])
+    quick = plant.model_copy(update={"model": plant.model.model_copy(update={"order": 2, "hidden": ()})})
+    plain, rested = (
+        np.array([f.linear.score for f in _fit(quick, rows, closed, 0, lambda done: None)[0]])
+        for rows in (recording, padded)
+    )
+    return padded if np.all(rested < 4 * plain) else recording
+
+
+def _misses(found: Found, candidate: Candidate) -> Array:
+    """Its free run's errors, in the tag's units. A whitened fit leaves its constant to be fitted last."""
+    data, error = found.trials.data, candidate.fit.error
+    misses: Array = (error - data.whiten * error[data.used].mean()) * found.trials.usual.scale
+    return misses
 
 
 def _check_settings(plant: Plant) -> None:
@@ -150,7 +169,7 @@ def _check_settings(plant: Plant) -> None:
 
 
 def _require_evidence(
-    plant: Plant, founds: Sequence[Found], finals: Sequence[Final], firm: np.ndarray | None
+    plant: Plant, founds: Sequence[Found], finals: Sequence[Final], firm: Mask | None
 ) -> None:
     moves = " or ".join(plant.manipulated)
     for index, (name, found, final) in enumerate(zip(plant.controlled, founds, finals, strict=True)):
@@ -162,19 +181,19 @@ def _require_evidence(
             )
             if left > 0.97 * all_of_it:
                 raise InputError(
-                    f"no model predicts {name} from {moves} on held-out rows: check the columns, record larger "
-                    "moves, or run `nnedge steptest`"
+                    f"no model predicts {name} from {moves} on held-out rows: check the columns, record "
+                    "larger moves, or run `nnedge steptest`"
                 )
         elif not (
             firm[index].any() and firm.any(axis=0).all() and (final.echo > 0.25 or final.response.integrating)
         ):
             raise InputError(
-                f"a controller made the moves in the history, and loads hide how much {moves} changes {name}: "
+                f"the history was made under feedback, and loads hide the gain of {moves} on {name}: "
                 "record larger setpoint steps or more of them, or run `nnedge steptest`"
             )
 
 
-def _doubts(plant: Plant, model: ProcessModel, firm: np.ndarray) -> Iterator[str]:
+def _doubts(plant: Plant, model: ProcessModel, firm: Mask) -> Iterator[str]:
     for name, spread in zip(
         plant.disturbances, np.ptp(model.seen, axis=0)[len(plant.manipulated) :], strict=False
     ):

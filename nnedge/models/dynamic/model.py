@@ -1,4 +1,4 @@
-"""The dynamic process model: one response per controlled tag. Times are in rows, values in engineering units."""
+"""The dynamic process model: one response per controlled tag, in rows and engineering units."""
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -128,7 +128,7 @@ class ProcessModel:
 
 
 def _timing(rise: Array) -> tuple[float, float]:
-    """The lag and dead time, in rows, of the first-order response that passes 28% and 63% when `rise` does."""
+    """The lag and dead time of the first-order response that passes 28% and 63% when `rise` does."""
     rise = np.maximum.accumulate(np.r_[0, rise])
     times = []
     for share in -np.expm1([-1 / 3, -1]):

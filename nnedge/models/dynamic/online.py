@@ -8,32 +8,39 @@ from nnedge.models.dynamic import priors
 from nnedge.models.dynamic.data import Data, evaluate, independent_rows
 from nnedge.models.dynamic.feedback import setpoints_change
 from nnedge.models.dynamic.fitting import Posterior
-from nnedge.models.dynamic.model import ProcessModel
+from nnedge.models.dynamic.model import NUDGE, ProcessModel
 from nnedge.models.dynamic.prepare import SHORTEST_STRETCH
-from nnedge.models.dynamic.response import VALVE_KNOTS, Response
+from nnedge.models.dynamic.response import BIAS, LOAD, VALVE_KNOTS, Response
 from nnedge.records import Recording
 
-ROUNDS = 12
+ROUNDS = 8  # of each of the two fits
+LONGEST_LOOK = 3000  # rows of a step response
 
 
 def refit(model: ProcessModel, recording: Recording) -> ProcessModel:
     """The model nearest this one that explains the recording. Its states mean the same."""
     inputs = np.hstack([recording.manipulated, recording.disturbances])
     longest = max(rows.stop - rows.start for rows in recording.stretches)
-    shortest = min(longest, SHORTEST_STRETCH + model.memory)
+    memory = model.memory + 4 + model.memory // 2  # room for a dead time to grow
+    shortest = min(longest, SHORTEST_STRETCH + memory)
     stretches = [rows for rows in recording.stretches if rows.stop - rows.start >= shortest]
     parts = []
     for part, output in zip(model.parts, recording.controlled.T.copy(), strict=True):
-        data = Data(inputs, output, stretches, model.memory, np.zeros(0, bool), own_loads=True)
+        data = Data(inputs, output, stretches, memory, np.zeros(0, bool), own_loads=True)
         parts.append(_refit(part.with_curves(VALVE_KNOTS, 0), replace(data, used=data.covered)))
     return replace(model, parts=tuple(parts))
 
 
 def _refit(part: Response, data: Data) -> Response:
-    start = Posterior(evaluate(part, data), data, priors.settled(part), 50).improve(3)
-    rows = max(20, independent_rows(start.error[data.used]) / 2)
-    prior = priors.worn(part, data.lead_in - 1e-6)  # no dead time may outgrow the estimator's memory
-    return Posterior(start, replace(data, whiten=True), prior, rows).improve(ROUNDS).response
+    prior = priors.worn(part, data.lead_in)
+    fit = Posterior(evaluate(part, data), data, prior, 50).improve(ROUNDS)
+    # That fit follows large changes, but feedback and a load bias it. A whitened one does neither.
+    data = replace(data, whiten=True)
+    rows = independent_rows(evaluate(fit.response, data, fit.starts).surprise[data.used])
+    fit = Posterior(fit, data, prior, max(20, rows / 2)).improve(ROUNDS)
+    core = fit.response.core.copy()
+    core[BIAS] += fit.starts[-1, LOAD]  # the newest load is the new normal
+    return replace(fit.response, core=core)
 
 
 def lacks_excitation(model: ProcessModel, recording: Recording) -> str | None:
@@ -48,12 +55,20 @@ def lacks_excitation(model: ProcessModel, recording: Recording) -> str | None:
 
 
 def keeps_signs(model: ProcessModel, candidate: ProcessModel) -> bool:
-    """Whether each sure gain keeps its sign, at the middle and near both ends of the moves that were seen."""
+    """Whether each sure gain keeps its sign and a fifth of its size, across the moves that were seen.
+
+    Gains are read where the model has all but settled, since a very long lag can hide one that is gone.
+    """
     moves = model.signs.shape[1]
     for share in 0.15, 0.5, 0.85:
         at = model.centre.copy()
         at[:moves] = model.seen[0, :moves] + share * 2 * model.scale[:moves]
-        before, after = (m.gains(at)[:, :moves] * model.signs for m in (model, candidate))
-        if np.any((before > 0) & ~(after > 0)):
-            return False
+        for output, move in np.argwhere(model.signs).tolist():
+            part = model.parts[output]
+            step = min(part.memory + part.settling // 3, LONGEST_LOOK), at, move, NUDGE * model.scale[move]
+            before, after = (
+                m.parts[output].rise(*step)[-1] * model.signs[output, move] for m in (model, candidate)
+            )
+            if before > 0 and not after > before / 5:
+                return False
     return True

@@ -37,13 +37,13 @@ def worn(response: Response, longest_delay: float) -> Prior:
     at, size = response.spans, np.abs(response.gain).max()
     spread = np.full(len(response.weights), 0.03)
     spread[[BIAS, STIFFNESS, DAMPING]] = 0.5 * size, 0.3, 0.1
-    spread[at["delay"]] = 0.2 + 0.1 * response.delay
+    spread[at["delay"]] = 1 + 0.1 * response.delay
     spread[at["rate"]] = 0.1
     spread[at["gain"]] = 0.3 * np.abs(response.gain) + 0.01 * size
     spread[at["lead"]] = 0.2 * np.abs(response.lead) + 0.01 * size
     spread[at["valves"]] = spread[at["sensor"]] = 1
     free = np.ones(len(spread), bool)
-    free[at["network"]] = response.network.ravel() != 0
+    free[at["network"]], free[at["rate"]] = response.network.ravel() != 0, response.rate != 0  # as trained
     precision = np.diag(spread**-2) + _smoothness(response, 0.5)
     return Prior(response.weights, precision, free, longest_delay)
 

@@ -160,7 +160,7 @@ class Response:
         return gains
 
     def rise(self, rows: int, at: Array, column: int, nudge: float) -> Array:
-        """The change per unit after a step in one input at row 0, from rest at `at`: the mean of up and down."""
+        """The change per unit after one input steps at row 0, from rest: the mean of up and down."""
         up, down = np.tile(at, (2, rows + 1, 1))
         up[1:, column] += nudge
         down[1:, column] -= nudge

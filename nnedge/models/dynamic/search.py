@@ -7,7 +7,7 @@ import numpy as np
 
 from nnedge.kernel import lib
 from nnedge.models.dynamic import guess
-from nnedge.models.dynamic.data import Data, Fit, ahead_error, rms
+from nnedge.models.dynamic.data import Data, Fit, ahead_error, rms, usual_gains
 from nnedge.models.dynamic.response import SENSOR_KNOTS, VALVE_KNOTS, WATCHED_DISTURBANCES, Response
 from nnedge.models.dynamic.trials import Candidate, Form, Trials, Wishes, choose
 from nnedge.models.dynamic.units import with_units
@@ -26,7 +26,7 @@ class Found:
 def search(data: Data, blank: Response, wishes: Wishes, rng: np.random.Generator) -> Found:
     """`blank` has a path for every input that varies, and no weights yet."""
     rows = len(data.output)
-    bounds = np.where(np.isnan(wishes.delays), [[0], [wishes.longest_delay]], wishes.delays)
+    bounds = np.where(np.isnan(wishes.delays), np.array([[0], [wishes.longest_delay]]), wishes.delays)
     sketches = [guess.sketch(data, blank, bounds, memory) for memory in (rows / 20, max(3, rows / 500))]
     evidence = np.max([sketch.evidence[blank.moves :] for sketch in sketches], axis=0)
     count = max(WATCHED_DISTURBANCES, np.count_nonzero(evidence > guess.CHANCE))
@@ -57,6 +57,8 @@ def _allowing_for_loads(
 
     linears, rows = _linear(trials, sketches), len(trials.whole.output)
     biased = closed or (_unsettled(plain.chosen, rows) and not _unsettled(choose(linears), rows / 10))
+    if closed and _unloaded(plain, choose(linears)):
+        return plain
     if not biased and ahead(choose(linears)) > 1.2 * ahead(plain.chosen):
         return plain
     found = _with_nonlinear(trials, linears, sketches[-1], rng)
@@ -67,6 +69,14 @@ def _allowing_for_loads(
     # A noise model can hide a nonlinearity from the search, so the plain winner gets its chance too.
     rival = trials.candidate(plain.chosen.fit, plain.chosen.form, 15)
     return replace(found, chosen=choose([found.chosen, rival]))
+
+
+def _unloaded(plain: Found, whitened: Candidate) -> bool:
+    """Whether a plain fit leaves so little that no load can have biased it, and a whitened one agrees."""
+    data = plain.trials.whole
+    ours, theirs = (usual_gains(c.fit.response, data) for c in (plain.chosen, whitened))
+    close = np.abs(ours - theirs).max() < 0.3 * np.abs(ours).max()
+    return bool(close and plain.chosen.score * plain.trials.usual.scale < 0.05 * data.output.std())
 
 
 def _unsettled(candidate: Candidate, rows: float) -> bool:
