@@ -10,7 +10,6 @@ from nnedge.records import Array, Orders
 OVERTRAVEL = 0.02  # of the range: a readback this far past an end is at that end
 FOLLOWING = 0.05  # of the range: the largest gap between command and position that is healthy
 PROGRESS = 0.01  # of the range: moving this far toward the command shows that it is only slow
-TRIMMED = {"static": 0.2, "dynamic": FOLLOWING}  # a larger gap may be a valve on its way
 TRIM_RATE = 0.1  # per step
 GAPS = 7  # steps
 
@@ -22,7 +21,6 @@ class Actuators:
         self._span = limits.high - limits.low
         self._measured = np.array([tag.readback is not None for tag in tags])
         self._stepwise = np.isfinite(limits.max_step) | (plant.process.kind == "dynamic")
-        self._trimmed = TRIMMED[plant.process.kind] * self._span
         self._deadband = np.array([tag.deadband or 0 for tag in tags])
         # A register that does not keep what was written never gets further than one step from it.
         self._allowed = np.minimum(
@@ -86,7 +84,7 @@ class Actuators:
     def follow(self, now: float) -> str | None:
         """Once per step. Trims out a small, steady miss, and reports an actuator that does not follow."""
         gap = self.command - self.position
-        close = abs(gap) <= self._trimmed
+        close = abs(gap) <= self._allowed
         # By the median, so that a part which the PLC made with a move of its own trims nothing.
         self._gaps = np.vstack([self._gaps[1:], np.where(close & self._measured, gap, -self._trim)])
         self._trim = self._trim - TRIM_RATE * (np.sort(self._gaps, axis=0)[GAPS // 2] + self._trim)
