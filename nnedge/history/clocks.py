@@ -260,10 +260,11 @@ def _rejoined(cells: "dict[Kind, pd.Series[str]]") -> "dict[Kind, pd.Series[str]
             for kind in kinds
             if kind in cells
         )
-        return first.str.cat(others, sep=mark)
+        return first.str.cat(pd.DataFrame(dict(enumerate(others))), sep=mark)
 
     if "year" in cells:
-        cells = {"date": joined(("year", "month", "day"), "-")} | cells
+        date = joined(("year", "month", "day"), "-")
+        cells = {"date": date, **cells}
     if "hour" in cells:
         cells["clock"] = joined(("hour", "minute", "second"), ":")
     if "packed" in cells:

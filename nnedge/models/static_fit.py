@@ -114,10 +114,9 @@ def _require_open_loop(plant: Plant, recording: Recording, gains: Array) -> None
         if feedback < max(0.25, 12 * results.shape[1] / freedom):
             continue
         left = checks.unexplained(results[1:], all_known)
-        shown = new @ left / max(new @ new, 1e-300)
-        doubt = np.linalg.norm(left - np.outer(new, shown), axis=0) / np.sqrt(
-            freedom * max(new @ new, 1e-300)
-        )
+        size = max(float(new @ new), 1e-300)
+        shown = new @ left / size
+        doubt = np.linalg.norm(left - np.outer(new, shown), axis=0) / np.sqrt(freedom * size)
         if not (np.abs(gains[:, index] - shown) + 2 * doubt < np.abs(shown) / 2).any():
             raise InputError(
                 f"in the history {name} mostly answers the last part's result, which shows the controller "
