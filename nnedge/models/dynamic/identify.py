@@ -130,7 +130,7 @@ def _from_rest(plant: Plant, recording: Recording, closed: bool) -> Recording:
     padded = prepare.taken(recording, [np.append(before, first), *others])
     quick = plant.model_copy(update={"model": plant.model.model_copy(update={"order": 2, "hidden": ()})})
     plain, rested = (
-        np.array([f.linear.score for f in _fit(quick, rows, closed, 0, lambda done: None)[0]])
+        np.array([rms(f.linear.error) for f in _fit(quick, rows, closed, 0, lambda done: None)[0]])
         for rows in (recording, padded)
     )
     return padded if np.all(rested < 4 * plain) else recording

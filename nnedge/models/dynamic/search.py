@@ -63,7 +63,7 @@ def _allowing_for_loads(
         return plain
     found = _with_nonlinear(trials, linears, sketches[-1], rng)
     if not biased:
-        return min(plain, found, key=lambda f: ahead(f.chosen))
+        return found if ahead(found.chosen) < 0.85 * ahead(plain.chosen) else plain
     if plain.chosen is plain.linear:
         return found
     # A noise model can hide a nonlinearity from the search, so the plain winner gets its chance too.
@@ -135,13 +135,12 @@ def _with_nonlinear(
     if not trials.exhausted(best):
         best = grow(starts, FEW_UNITS, 3)
     if networks and not trials.exhausted(best) and networks[0].score < min(c.score for c in simpler):
-        # Where data is short, second opinions are worth having, and more units must be far better.
-        short = best.evidence < 100 and best.score > 1.5 * rms(best.fit.surprise[trials.data.used])
-        best = grow(starts, FEW_UNITS, 3) if short else best
-        larger = grow([c.fit for c in networks[:2]], MORE_UNITS, 2)
-        if trials.usual.kind == "mlp" and not trials.exhausted(larger):
-            larger = choose([larger, trials.candidate(networks[0].fit, replace(form, loops=True), 30)])
-        best = best if short and larger.score > 0.7 * best.score else larger
+        # Held-out rows flatter a large network on a short history. Second opinions are worth more there.
+        short = best.evidence < 100 and len(trials.data.output) < 2000
+        best = grow(starts, FEW_UNITS, 3) if short else grow([c.fit for c in networks[:2]], MORE_UNITS, 2)
+        if trials.usual.kind == "mlp" and not trials.exhausted(best):
+            looped = trials.candidate(networks[0].fit, replace(form, loops=True), 30)
+            best = looped if looped.score < 0.6 * best.score else best
     return Found(trials, linear, best, networks)
 
 
@@ -152,9 +151,11 @@ def _curved(
     linear, form = choose(linears).fit, Form(trials.wishes.order or 3)
     bases = [c.fit for c in linears if c.fit.response.integrating == linear.response.integrating][-2:]
     found, starts = list(linears), list(bases)
-    # The curve of a very coarse sensor would be a staircase, with no gain on its treads.
-    knots = SENSOR_KNOTS * (len(np.unique(trials.data.output)) > SENSOR_KNOTS)
-    for valves, sensor in (VALVE_KNOTS, 0), (0, knots), (VALVE_KNOTS, knots):
+    # A curve needs more levels than knots. That of a very coarse sensor would be a staircase, with no gain.
+    levels = min(len(np.unique(move)) for move in trials.data.inputs.T[: linear.response.moves])
+    valve_knots = VALVE_KNOTS if levels > VALVE_KNOTS else 3
+    sensor_knots = SENSOR_KNOTS if len(np.unique(trials.data.output)) > SENSOR_KNOTS else 0
+    for valves, sensor in (valve_knots, 0), (0, sensor_knots), (valve_knots, sensor_knots):
         straight = [replace(fit, response=fit.response.with_curves(valves, sensor)) for fit in bases]
         raced = trials.race(straight, form, 12, trials.worth(linear))
         found.append(trials.candidate(raced[0], form, 15))

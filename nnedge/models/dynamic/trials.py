@@ -51,7 +51,7 @@ class Candidate:
         response = self.fit.response
         curves = bool(response.valves.size) + bool(response.sensor.size)
         lags = 0 if response.integrating else self.form.order
-        return float(lags + 3 * curves + 4 * np.sqrt(len(response.network)) + 10 * self.form.loops)
+        return float(lags + 3 * curves + 4 * np.sqrt(len(response.network)))
 
 
 def choose(candidates: Sequence[Candidate]) -> Candidate:
