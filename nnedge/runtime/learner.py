@@ -1,10 +1,11 @@
 """The learner's thread: rounds of learning in the time that control leaves, and checkpoints of the result."""
 
-import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from queue import Empty, SimpleQueue
 
 from nnedge import archive
 from nnedge.control.build import build_engine
@@ -30,7 +31,7 @@ class Learner:
         self.loaded = loaded  # the scan thread replaces it when the model changes
         self.enabled = supervisor.plant.control.learning
         self.events: deque[Event] = deque()
-        self.wake = threading.Event()
+        self._calls: SimpleQueue[None] = SimpleQueue()  # an Event has a lock that could stall the scan
         self._supervisor, self._models, self._writer, self._swap = supervisor, models, writer, swap
         self.snapshot = b""  # the engine's state a moment ago
         self._trusted = b""  # the last snapshot taken while the process was near its setpoint
@@ -57,17 +58,21 @@ class Learner:
                 saved = now if to_disk else saved
                 if not supervisor.response.doubtful:
                     self._trusted = self.snapshot
-            self.wake.wait(IDLE)
-            self.wake.clear()
+            with suppress(Empty):
+                self._calls.get(timeout=IDLE)
             if self.enabled:
                 self.events.extend(loaded.engine.learn())
         if supervisor.misled:
             self._unlearn(self.loaded)
         self._checkpoint(self.loaded)
 
+    def wake(self) -> None:
+        if self._calls.empty():
+            self._calls.put(None)
+
     def stop(self) -> None:
         self._stopping = True
-        self.wake.set()
+        self.wake()
 
     def _checkpoint(self, loaded: Loaded, to_disk: bool = True) -> bytes:
         number = self._supervisor.number - 1  # of the newest sample

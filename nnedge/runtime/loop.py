@@ -1,6 +1,7 @@
 """The running controller: the scan thread, which alone owns the port and the mode, and its helpers."""
 
 import gc
+import sys
 import threading
 import time
 from collections import deque
@@ -111,6 +112,7 @@ class Loop:
         """Start a thread whose failure stops the loop safely."""
 
         def guarded() -> None:
+            sys.setprofile(self.timer.give_way)
             try:
                 work()
             except BaseException as error:
@@ -166,7 +168,7 @@ class Loop:
         alarms.update("missed-deadline", "A scan came too late" if missed else None, linger=10 * LINGER)
         if supervisor.step and supervisor.step is not last_step:
             self.writer.add_step(*_append(self.steps, supervisor.step))
-            self.learner.wake.set()
+            self.learner.wake()
         return periods
 
     def _publish(self) -> None:

@@ -1,7 +1,6 @@
 """The control process's side of the page: it starts the server, answers it, and restarts it if it dies."""
 
 import multiprocessing
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
@@ -21,8 +20,7 @@ LONGEST_PAUSE = 300.0
 @contextmanager
 def page_served(loop: Loop, title: str, host: str, port: int) -> Iterator[None]:
     """Nothing that goes wrong in here reaches the loop, except as an event."""
-    thread = threading.Thread(target=_keep_serving, args=(loop, title, host, port), daemon=True)
-    thread.start()
+    thread = loop.spawn(lambda: _keep_serving(loop, title, host, port))
     try:
         yield
     finally:

@@ -4,7 +4,7 @@ import multiprocessing
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -61,7 +61,7 @@ def keep_learner_busy(loop: Loop) -> None:
             Sample(number, result, history.manipulated[row], history.disturbances[row], line.setpoints)
         )
         pupil.learn()
-        loop.learner.wake.set()
+        loop.learner.wake()
         return []
 
     loop.learner.loaded.engine.learn = learn  # type: ignore[method-assign]
@@ -87,30 +87,37 @@ def tabs(folder: Path, count: int) -> Iterator[list[Page]]:
         yield pages
 
 
-def measure(loop: Loop, heard: list[float], other: ProcessPoolExecutor) -> None:
-    while not (loop.folder / "page.json").exists():
-        time.sleep(0.1)
-    for count in (0, 5):
-        with ExitStack() as stack:
-            if count:
-                stack.enter_context(tabs(loop.folder, count))
-            time.sleep(2)
-            heard.clear()
-            bare = np.quantile(other.submit(bare_lateness).result(), 0.99)
-            ours = np.quantile(heard.copy(), 0.99)
-            print(
-                f"p99 scan lateness, learner flat out, {count} tabs: {duration(ours)} in {len(heard):,} scans; "
-                f"bare timer loop {duration(bare)}; {ours / bare:.2f}× (at most 2×)"
-            )
-    with tabs(loop.folder, 1) as [page]:
+def bare_beside_tabs(folder: Path, count: int) -> tuple[float, float]:
+    """When a bare timer loop began, and its 99th percentile."""
+    with tabs(folder, count) if count else nullcontext():
+        time.sleep(3)
+        return time.monotonic(), float(np.quantile(bare_lateness(), 0.99))
+
+
+def time_trend(folder: Path) -> float:
+    with tabs(folder, 1) as [page]:
         began = time.monotonic()
         page.select_option("#window", "2419200")
         page.wait_for_function(
             f"() => document.querySelector('.chart').data.some(t => t.y.includes({SPIKE}))"
         )
+        return time.monotonic() - began
+
+
+def measure(loop: Loop, scans: list[tuple[float, float]], other: ProcessPoolExecutor) -> None:
+    while not (loop.folder / "page.json").exists():
+        time.sleep(0.1)
+    for count in (0, 5):
+        began, bare = other.submit(bare_beside_tabs, loop.folder, count).result()
+        heard = [late for when, late in scans.copy() if 0 <= when - began <= SECONDS]
+        ours = np.quantile(heard, 0.99)
         print(
-            f"trend of {STEPS:,} steps drawn, spike and all: {duration(time.monotonic() - began)} (under 1 s)"
+            f"p99 scan lateness, learner flat out, {count} tabs: {duration(ours)} in {len(heard):,} scans; "
+            f"bare timer loop {duration(bare)}; {ours / bare:.2f}× (at most 2×)"
         )
+    loop.learner.enabled = False
+    drawn = duration(other.submit(time_trend, loop.folder).result())
+    print(f"trend of {STEPS:,} steps drawn, spike and all: {drawn} (under 1 s)")
     loop.stop()
 
 
@@ -128,7 +135,7 @@ def fill(folder: Path, plant: Plant) -> None:
 
 
 def main() -> None:
-    port, heard = free_port(), list[float]()
+    port, scans = free_port(), list[tuple[float, float]]()
     with (
         TemporaryDirectory() as scratch,
         serving(folder := Path(scratch), "tcp", port),
@@ -139,8 +146,13 @@ def main() -> None:
         fill(folder, plant)
         with open_loop(plant, folder, "auto") as loop, page_served(loop, "benchmark", "127.0.0.1", 0):
             keep_learner_busy(loop)
-            loop.spawn(lambda: measure(loop, heard, other))
-            loop.run(until=lambda: bool(heard.append(loop.timer.lateness)))  # type: ignore[func-returns-value]
+            loop.spawn(lambda: measure(loop, scans, other))
+
+            def note_scan() -> bool:
+                scans.append((time.monotonic(), loop.timer.lateness))
+                return False
+
+            loop.run(until=note_scan)
 
 
 if __name__ == "__main__":
