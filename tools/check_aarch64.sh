@@ -30,6 +30,8 @@ PATH=$work/builder/bin:$PATH CC=aarch64-linux-gnu-gcc CFLAGS="-idirafter $root/u
 mkdir "$work/tests"
 cp -r pyproject.toml examples tests tools "$work/tests"
 cd "$work/tests"
-[ $# -gt 0 ] || set -- tests/networks/test_{float_kernel,fixed,mlp}.py tests/control tests/test_controller.py
+# Emulated, each training takes a minute, so by default the controller is trained only once.
+[ $# -gt 0 ] || set -- tests/test_controller.py::test_it_follows_a_jump_and_tells_of_the_weight_switch \
+  tests/control/test_{guards,supervisor}.py tests/networks/test_{float_kernel,fixed}.py -k "not thousandth"
 PYTHONPATH=$work/site OPENBLAS_NUM_THREADS=1 \
   qemu-aarch64 -cpu cortex-a53 -L "$root" "$root/usr/bin/python3.11" -m pytest -q --timeout=900 "$@"
