@@ -1,6 +1,7 @@
 """From a file to the trend of each tag in it."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -20,11 +21,11 @@ from nnedge.history.quality import is_good
 from nnedge.history.table import Table
 from nnedge.records import Array
 
-_TOTAL = (
+_SUMMARY = re.compile(  # the label of a row of statistics or limits
     r"(?i)((grand |sub)?totals?|sum(me)?|gesamt|average|avg|mean|median|mittelwert|count|anzahl|range"
     r"|m(in|ax)(imum)?|st(d|andard)\W*(dev\w*)?|stdev|sigma|variance|[cp]pk)\W*$"
+    r"|(?P<limit>target|nominal|setpoint|soll(wert)?|tolerance|[ul][sc]l|low|high|upper|lower)\b\D*$"
 )
-_LIMIT = r"(?i)(target|nominal|setpoint|soll(wert)?|tolerance|[ul][sc]l|low|high|upper|lower)\b[^\d]*$"
 
 
 def read_sources(path: Path, request: Request) -> list[Source]:
@@ -52,6 +53,13 @@ def read_sources(path: Path, request: Request) -> list[Source]:
         raise
     sources = [source for source in sources if source.trends] or sources
     return [source for source in sources if source.clock != "none"] or sources
+
+
+def _summaries(labels: "pd.Series[str]") -> Mask:
+    """Which rows sum others up or state a limit. A word such as "High" that comes again is a part's grade."""
+    found = [_SUMMARY.match(str(label)) for label in labels.tolist()]
+    limits = Counter(word[0] for word in found if word and word["limit"])
+    return np.array([word is not None and limits[word[0]] < 2 for word in found], bool)
 
 
 class _Reader:
@@ -132,10 +140,7 @@ class _Reader:
             elif rows[0].dtype.kind == "O" and (
                 self.by_row or not any(c.clock for c in self.channels.values())
             ):
-                label = rows[0].astype(str)
-                # A word such as "High" that comes again is a grade of part.
-                limits = label.str.match(_LIMIT, na=False) & ~label.duplicated(keep=False)
-                totals = (label.str.match(_TOTAL, na=False) | limits).to_numpy(bool)
+                totals = _summaries(rows[0])
                 self._leave_out(totals, rows.index.to_numpy(), "a row of totals or limits")
                 rows = rows[~totals]
             misaligned = rows[width].notna().to_numpy()

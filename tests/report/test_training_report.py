@@ -83,6 +83,14 @@ def test_the_verdict_follows_the_evidence():
     assert "strays" in judge(plant, history, training, replace(loop, runs=loop.runs[::-1])).doubts[0]
 
 
+def test_a_doubt_about_the_tolerance_stands_on_its_own():
+    plant, history, training, _ = trained("static")
+    tight = {name: tag.model_copy(update={"tolerance": 0.01}) for name, tag in plant.controlled.items()}
+    verdict = judge(plant.model_copy(update={"controlled": tight}), history, training, None)
+    assert MARKUP in verdict.doubts[0]
+    assert "tolerance of 0.01" in verdict.doubts[0]
+
+
 def test_a_long_line_stays_small_and_keeps_its_spikes_and_gaps():
     values = np.zeros(1_000_003)
     values[[7, -1]] = 5, -3
