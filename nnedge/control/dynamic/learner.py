@@ -9,6 +9,7 @@ import numpy as np
 from nnedge.config import Plant
 from nnedge.control.buffer import SampleBuffer
 from nnedge.control.dynamic.estimator import Estimator
+from nnedge.control.dynamic.inverse import Inverse
 from nnedge.control.dynamic.pace import Pace
 from nnedge.control.dynamic.regulator import Regulator
 from nnedge.control.dynamic.teaching import teach
@@ -20,7 +21,7 @@ INTAKE = 100  # samples that one round moves to the buffer
 WINDOWS = (4, 12)  # looks that a candidate learns from: short for sudden wear, long for accuracy
 WORN = 1.25  # times the miss in training: a model that does better has nothing to learn
 BETTER = 0.85  # of the regulator's miss: what a candidate must beat, in the mean over the outputs
-CORRECTED = 0.9  # the same, once the estimator has corrected both models
+CORRECTED = 0.75  # the same, once the estimator has corrected both models
 NO_WORSE = 1.1  # the same, for each output and either way
 FRESH = 2  # looks that candidates are judged on, at least
 MAX_WAIT = 5  # times as long that they wait for those to hold some excitation
@@ -34,16 +35,8 @@ Steps = Iterator[list[Event]]  # work that pauses after each costly part, and te
 class Learner:
     """The control thread appends to `queue` and reads `regulator`. All else is the learning thread's."""
 
-    def __init__(
-        self,
-        plant: Plant,
-        first: ProcessModel,
-        pace: Pace,
-        usual_miss: Array,
-        regulator: Regulator,
-        seed: int,
-    ) -> None:
-        self.regulator, self._first = regulator, first
+    def __init__(self, plant: Plant, pace: Pace, usual_miss: Array, regulator: Regulator, seed: int) -> None:
+        self.regulator = regulator
         self.buffer = SampleBuffer(plant, CAPACITY)
         self.queue: deque[Sample] = deque(maxlen=CAPACITY)
         self._plant, self._pace, self._seed = plant, pace, seed
@@ -129,7 +122,7 @@ class Learner:
         if ratio.mean() > BETTER or corrected.mean() > CORRECTED or ratios[best].max() > NO_WORSE:
             reason = f"new weights predicted {fresh} fresh samples no better"
             return self._refuse("no better", reason)
-        if not online.keeps_signs(self._first, candidate):
+        if not online.keeps_signs(self._pace.first, candidate):
             return self._refuse("sign", "a gain would have vanished or changed sign; check the actuators")
         self.regulator = self._regulator(candidate)
         self._told.clear()
@@ -139,7 +132,8 @@ class Learner:
     def _regulator(self, model: ProcessModel) -> Regulator:
         """One whose estimator has followed the newest samples, so that the control thread need not."""
         plant, pace = self._plant, self._pace
-        inverse = teach(plant, model, pace, self._seed) if plant.control.law == "inverse" else None
+        law = self.regulator.law
+        inverse = teach(plant, model, pace, self._seed, law) if isinstance(law, Inverse) else None
         regulator = Regulator(plant, model, pace, inverse)
         regulator.warm_up(self.buffer.newest(SETTLE * self._look), self._number)
         return regulator

@@ -12,6 +12,7 @@ class Pace:
     """Times are in periods, and sizes in engineering units."""
 
     def __init__(self, model: ProcessModel) -> None:
+        self.first = model  # the one from training: learning changes none of this
         outputs, moves = model.signs.shape
         self.span = np.ptp(model.seen[:, -outputs:], axis=0)  # what each output covered in the history
         self.stroke = 2 * model.scale[:moves]  # the same for each move

@@ -19,6 +19,7 @@ from nnedge.records import Array, Situation
 MAX_TAGS = 16  # the network grows with their square
 ROWS, EXAM_ROWS = 6000, 2000
 PASS_MARK = 1.5  # times the teacher's error
+WORTH_A_CHANGE = 0.85  # times the present network's error
 UNITS = 10
 SHAKE = 0.03  # of a stroke: moves that the teacher did not choose show how it recovers from them
 WEAR = 0.15  # of a stroke: the largest change of a move's offset
@@ -27,8 +28,13 @@ PROBES = 2000  # random points, far and near, where the gains must still be sane
 WIDEST = 16  # spans either side of the history that a reading's word covers, if its range is wider still
 
 
-def teach(plant: Plant, model: ProcessModel, pace: Pace, seed: int) -> Inverse:
-    """The hidden layer is random, so one regression fits the network. Then it must pass an exam."""
+def teach(
+    plant: Plant, model: ProcessModel, pace: Pace, seed: int, present: Inverse | None = None
+) -> Inverse:
+    """The hidden layer is random, so one regression fits the network. Then it must pass an exam.
+
+    A `present` network stays, unless the new one controls this model clearly better.
+    """
     if len(plant.tags) > MAX_TAGS:
         raise InputError(f'control.law: "inverse" takes up to {MAX_TAGS} tags on a dynamic process')
     tags, changes = _rehearse(plant, model, pace, seed, ROWS)
@@ -57,11 +63,15 @@ def teach(plant: Plant, model: ProcessModel, pace: Pace, seed: int) -> Inverse:
     network.weights = np.r_[first_layer.ravel(), (last / scale).ravel()]
     pupil = Inverse(plant, pace, network.quantize() if plant.model.precision == "fixed" else network, rates)
 
-    exam, _ = _rehearse(plant, model, pace, seed, EXAM_ROWS, pupil)
-    ours, teachers = (
-        np.abs(t[:EXAM_ROWS, -outputs:] - t[:EXAM_ROWS, :outputs]) / pace.span for t in (exam, tags)
-    )
-    if ours.mean() > PASS_MARK * teachers.mean():
+    def error(tags: Array) -> float:
+        return float(np.mean(np.abs(tags[:EXAM_ROWS, -outputs:] - tags[:EXAM_ROWS, :outputs]) / pace.span))
+
+    mark = error(_rehearse(plant, model, pace, seed, EXAM_ROWS, pupil)[0])
+    if present:
+        twin = Inverse.from_state(plant, pace, present.state())  # the control thread is using its memory
+        if mark > WORTH_A_CHANGE * error(_rehearse(plant, model, pace, seed, EXAM_ROWS, twin)[0]):
+            return twin
+    if mark > PASS_MARK * error(tags):
         raise InputError(
             'the inverse network controls the model poorly: lower control.speed, or use law = "predictive"'
         )
@@ -91,7 +101,9 @@ def _rehearse(
     for k in range(rows):
         if k % hold == 0:
             inputs, levels = np.split(rng.uniform(model.seen[0], model.seen[1]), [len(row)])
-            setpoints = np.where(model.integrating, levels, model.run(model.rest(inputs), inputs[None])[0])
+            # Wear moves the inputs that a setpoint needs, but not the setpoints that are wanted.
+            settled = pace.first.run(pace.first.rest(inputs), inputs[None])[0]
+            setpoints = np.where(model.integrating, levels, settled)
         elif k % hold == hold // 4:
             process.move_offsets[:] = (
                 0.7 * process.move_offsets + rng.uniform(-WEAR, WEAR, moves) * pace.stroke

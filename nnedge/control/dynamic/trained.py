@@ -29,21 +29,13 @@ TOLERANCE = 0.02  # of a span, for a tag that states none
 class Trained:
     """The first model fixes the pace and the PID. The regulator's model may have been learnt since."""
 
-    def __init__(
-        self,
-        plant: Plant,
-        first: ProcessModel,
-        pace: Pace,
-        usual_miss: Array,
-        regulator: Regulator,
-        seed: int,
-    ) -> None:
-        self._first, self._usual_miss, self._regulator = first, usual_miss, regulator
+    def __init__(self, plant: Plant, pace: Pace, usual_miss: Array, regulator: Regulator, seed: int) -> None:
+        self._first, self._usual_miss, self._regulator = pace.first, usual_miss, regulator
         self.pid = PidLaw(plant, plant.control.pid or tune(plant, pace))
-        self.learner = Learner(plant, first, pace, usual_miss, regulator, seed)
+        self.learner = Learner(plant, pace, usual_miss, regulator, seed)
         self._watch = Watch(pace, usual_miss)
         self._recent: deque[Situation] = deque(maxlen=CATCH_UP)
-        seen = first.seen[:, len(plant.manipulated) :]
+        seen = pace.first.seen[:, len(plant.manipulated) :]
         tags = [*plant.disturbances.values(), *plant.controlled.values()]
         margin = np.maximum(MARGIN * np.ptp(seen, axis=0), [0.01 * tag.span for tag in tags])
         self._least, self._most = (seen[0] - margin).tolist(), (seen[1] + margin).tolist()
@@ -58,7 +50,7 @@ class Trained:
         pace = Pace(model)
         inverse = teach(plant, model, pace, seed) if plant.control.law == "inverse" else None
         usual_miss = Estimator(model, pace, steady=True).replay(recording).mean(axis=0)
-        return cls(plant, model, pace, usual_miss, Regulator(plant, model, pace, inverse), seed)
+        return cls(plant, pace, usual_miss, Regulator(plant, model, pace, inverse), seed)
 
     @classmethod
     def from_state(cls, plant: Plant, state: State, seed: int) -> Self:
@@ -68,7 +60,7 @@ class Trained:
             saved = state.get("inverse", {})
             current = saved.get("speed") == plant.control.speed
             inverse = Inverse.from_state(plant, pace, saved) if current else teach(plant, model, pace, seed)
-        trained = cls(plant, first, pace, state["usual_miss"], Regulator(plant, model, pace, inverse), seed)
+        trained = cls(plant, pace, state["usual_miss"], Regulator(plant, model, pace, inverse), seed)
         trained.learner.buffer.restore(state["buffer"])
         return trained
 
