@@ -8,8 +8,8 @@ static const float DIVERGED = 1e12f;
 
 static int block_rows(const nn_mlp *net) { return NN_BLOCK_VECTORS * net->kernels->lanes; }
 
-/* In `work`, after a block's signals: its inputs and then its outputs, by rows. */
-static float *staged_inputs(const nn_mlp *net, float *work) { return work + net->signal_count * block_rows(net); }
+/* In `work`, after a block's signals and their sums: its inputs and then its outputs, by rows. */
+static float *staged_inputs(const nn_mlp *net, float *work) { return work + 2 * net->signal_count * block_rows(net); }
 
 static float *staged_outputs(const nn_mlp *net, float *work)
 {
@@ -42,7 +42,7 @@ void nn_mlp_plan(nn_mlp *net)
     net->padded_count = padded;
     net->signal_count = input + nn_round_up(width, lanes) + NN_MAX_LANES;
     int row = 5 * net->signal_count + net->weight_count + NN_MAX_LANES;
-    int block = (net->signal_count + net->inputs + net->outputs) * block_rows(net) + 2 * NN_MAX_LANES;
+    int block = (2 * net->signal_count + net->inputs + net->outputs) * block_rows(net) + 2 * NN_MAX_LANES;
     net->work_count = row > block ? row : block;
 }
 
@@ -179,13 +179,17 @@ double nn_mlp_learn(nn_mlp *net, const float *x, const float *y, const int64_t *
 
 void nn_mlp_descent(const nn_mlp *net, const float *x, const float *e, size_t rows, float *total, float *work)
 {
-    float *row = NN_SPARE(net, work);
-    for (; rows; rows--, x += net->inputs) {
-        nn_mlp_forward(net, x, work);
-        for (int j = 0; j < net->outputs; j++) {
-            net->kernels->derive(net, x, j, *e++, NULL, row, work);
-            for (int i = 0, count = net->weight_count; i < count; i++) total[i] += row[i];
-        }
+    int n = net->inputs, m = net->outputs, block = block_rows(net);
+    float *in = staged_inputs(net, work), *out = staged_outputs(net, work);
+    while (rows) {
+        int count = rows < (size_t)block ? (int)rows : block;
+        memcpy(in, x, sizeof *x * count * n);
+        memset(in + count * n, 0, sizeof *in * (block - count) * n);
+        net->kernels->block(net, in, out, 0, work);
+        for (int j = 0; j < m; j++)
+            for (int r = 0; r < block; r++) out[j * block + r] = r < count ? e[r * m + j] : 0.0f;
+        net->kernels->descend(net, out, total, work);
+        x += count * n, e += count * m, rows -= count;
     }
 }
 

@@ -26,7 +26,7 @@ typedef struct {
 
 typedef struct {
     int inputs, depth, linear_path;
-    int radial; /* the first layer is that of vector/radial.inc, which nn_mlp_learn cannot train */
+    int radial; /* the first layer is that of vector/radial.inc, which nn_mlp_learn and _descent cannot take */
     nn_mlp_layer *layers;
     const nn_kernels *kernels;
 

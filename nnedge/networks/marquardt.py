@@ -55,8 +55,8 @@ class _System:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._factor = np.empty((size, size))
-        self.space = np.empty((size + 1, size + 1))  # for the normal equations, and then for `variances`
+        spare, self.space = np.empty((2, size + 1, size + 1))  # for the normal equations, then `variances`
+        self._factor = spare.ravel()[: size * size].reshape(size, size)
 
     def factor(self, curvature: Array, diagonal: Array) -> bool:
         """Takes their sum. False if rounding has made it singular."""

@@ -104,6 +104,7 @@ class Scaling:
         """Maps each column's range to low..high, and a constant column to the middle of that."""
         if not len(rows):
             raise InputError("there are no rows to learn from")
+        rows = np.asfortranarray(rows)  # NumPy is several times quicker along contiguous columns
         least, most = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
         middle, span = least / 2 + most / 2, most - least
         constant = span <= 4 * np.finfo(rows.dtype).eps * np.abs(middle)

@@ -42,6 +42,7 @@ static void block_layer(const nn_mlp *net, const nn_mlp_layer *layer, float *wor
     float *sums = work + layer->output * BLOCK, *end = sums + layer->units * BLOCK;
     if (layer->reshaped)
         for (float *sum = sums; sum < end; sum += LANES) vstore(sum, reshape(layer, vload(sum)));
+    if (layer->activation == NN_GAUSSIAN) memcpy(sums + net->signal_count * BLOCK, sums, sizeof *sums * (end - sums));
     if (layer->activation == NN_SIGMOID) activate_all(NN_SIGMOID, sums, end);
     else if (layer->activation == NN_TANH) activate_all(NN_TANH, sums, end);
     else if (layer->activation != NN_LINEAR) activate_all(layer->activation, sums, end);
@@ -66,7 +67,8 @@ static int block(const nn_mlp *net, const float *x, float *y, int scaled, float 
 {
     const nn_mlp_layer *last = NN_LAST(net);
     int n = net->inputs, m = net->outputs;
-    for (int r = 0; r < BLOCK; r += LANES)
+    if (n == 1) memcpy(work, x, sizeof *x * BLOCK);
+    for (int r = 0; n > 1 && r < BLOCK; r += LANES)
         for (int i = 0; i < n; i += LANES) transpose(x + r * n + i, n, work + i * BLOCK + r, BLOCK);
     vf poison = vsplat(0.0f); /* stays zero while every input is finite */
     for (int i = 0; i < n; i++) {
@@ -95,6 +97,43 @@ static int block(const nn_mlp *net, const float *x, float *y, int scaled, float 
     for (int r = 0; m > 1 && r < BLOCK; r += LANES)
         for (int j = padded(m) - LANES; j >= 0; j -= LANES) transpose(out + j * BLOCK + r, BLOCK, y + r * m + j, m);
     return vtotal(poison) == 0.0f;
+}
+
+/* Replace a vector of a layer's outputs with the derivatives by their sums, given those by the outputs. */
+INLINE void to_deltas(const nn_mlp *net, const nn_mlp_layer *layer, float *outputs, vf by_outputs)
+{
+    vf factor = steepness(layer->activation, vload(outputs), outputs + net->signal_count * BLOCK);
+    vstore(outputs, by_outputs * factor * layer->slope);
+}
+
+static void descend(const nn_mlp *net, const float *e, float *total, float *work)
+{
+    const nn_mlp_layer *layer = NN_LAST(net);
+    float ones[BLOCK];
+    for (int r = 0; r < BLOCK; r++) ones[r] = 1.0f;
+    for (int k = 0; k < net->outputs * BLOCK; k += LANES)
+        to_deltas(net, layer, work + layer->output * BLOCK + k, vload(e + k));
+    for (total += net->weight_count;; layer--) {
+        const float *deltas = work + layer->output * BLOCK;
+        float *in = work + layer->input * BLOCK;
+        int units = layer->units, fan_in = layer->fan_in;
+        total -= (fan_in + 1) * units;
+        for (int i = 0; i <= fan_in; i++)
+            for (int j = 0; j < units; j += LANES) {
+                float sums[LANES];
+                vstore(sums, dots(LANES, deltas + j * BLOCK, BLOCK, i < fan_in ? in + i * BLOCK : ones, units - j));
+                for (int k = 0; k < LANES && j + k < units; k++) total[i * units + j + k] += sums[k];
+            }
+        if (layer == net->layers) return;
+        for (int i = 0; i < layer[-1].units; i++) {
+            vf pull[1][NN_BLOCK_VECTORS];
+            UNROLL for (int v = 0; v < NN_BLOCK_VECTORS; v++) pull[0][v] = vsplat(0.0f);
+            multiply(pull, 1, net->weights + layer->weights + i * layer->input_step, layer->unit_step, 0, deltas, BLOCK,
+                     units);
+            UNROLL for (int v = 0; v < NN_BLOCK_VECTORS; v++)
+                to_deltas(net, layer - 1, in + i * BLOCK + v * LANES, pull[0][v]);
+        }
+    }
 }
 
 static void gram(const float *j, int rows, int stride, double *sum, int n)

@@ -41,6 +41,8 @@ struct nn_kernels {
                    float *by_weights, float *work);
     /* One block of rows. Both x and y may be overrun by a vector. Returns 0 if an input is not finite. */
     int (*block)(const nn_mlp *net, const float *x, float *y, int scaled, float *work);
+    /* After `block`, whose signals it spends: add J'e to `total`. e holds a block's values for each output. */
+    void (*descend)(const nn_mlp *net, const float *e, float *total, float *work);
     /* Add J'J to the upper triangle of an n by n matrix. J's rows are padded to whole blocks of vectors. */
     void (*gram)(const float *j, int rows, int stride, double *sum, int n);
     /* row[r * n + c] -= the sum of factors[k * n + r] * rows[k * n + c] over k < count, for r < height and

@@ -45,6 +45,6 @@ INLINE int padded(int count) { return (count + LANES - 1) & -LANES; }
 #define QUOTE(name) #name
 #define KERNELS(name) \
     const nn_kernels nn_##name = {QUOTE(name), LANES, forward, predict, learn, derive, \
-                                  block, gram, eliminate, forward_fixed}
+                                  block, descend, gram, eliminate, forward_fixed}
 #define DEFINE_KERNELS(name) KERNELS(name)
 DEFINE_KERNELS(NAME);
