@@ -5,6 +5,7 @@ from abc import abstractmethod
 from contextlib import AbstractContextManager
 from typing import Any, Generic, Self, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from nnedge.archive import State
@@ -15,11 +16,15 @@ from nnedge.networks.network import Fit, Floats, Scaling, as_rows, as_samples, r
 
 Core = TypeVar("Core", bound=Learner)
 
+UNSCALED = 8.0  # first rows within this of zero are taken to be in network units already
+SCALING_ROWS = 500
+
 
 class Feedforward(files.Saved, Generic[Core]):
     """Takes and gives engineering units. Threads may share one: a lock guards the core."""
 
     _scaling: tuple[Scaling, Scaling]
+    _first_rows: Floats | None = None  # inputs beside targets, while `partial_fit` chooses the scaling
 
     def __init__(self, core: Core, seed: int) -> None:
         self.shape = core.shape
@@ -46,6 +51,7 @@ class Feedforward(files.Saved, Generic[Core]):
             raise InputError(f"{self.shape} takes scalings of {self.inputs} and {self.outputs} columns")
         with self._lock:
             self._rescale(*pair)
+            self._first_rows = None
 
     def _rescale(self, inputs: Scaling, outputs: Scaling) -> None:
         self._scaling = inputs, outputs
@@ -69,12 +75,22 @@ class Feedforward(files.Saved, Generic[Core]):
         rate, momentum = backprop.settings(self.shape, rate, momentum)
         x, y = as_samples(x, y, self.inputs, self.outputs)
         with self._lock:
+            if self._first_rows is not None and len(x):
+                self._find_scaling(np.vstack([self._first_rows, np.hstack([x, y])]))
             before = self._core.get_weights()
             if math.isnan(self._core.learn(*self._samples(x, y), None, rate, momentum)):
                 self._core.set_weights(before)
                 self._core.velocity[:] = 0
                 raise backprop.diverged(rate)
         return self
+
+    def _find_scaling(self, rows: Floats) -> None:
+        """A new network scales itself to its first rows, as engineering values would saturate its units."""
+        raw = np.abs(rows).max() > UNSCALED
+        if raw:
+            x, y = np.hsplit(rows, [self.inputs])
+            self._rescale(Scaling.spanning(x), Scaling.spanning(y, *self.shape.output_range))
+        self._first_rows = rows if raw and len(rows) < SCALING_ROWS else None
 
     def copy(self) -> Self:
         twin = object.__new__(type(self))

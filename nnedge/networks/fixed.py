@@ -77,7 +77,8 @@ class FixedMLP(Feedforward[FixedCore]):
             start = MLP(
                 self.shape.sizes, self.shape.activations, self.seed, linear_path=self.shape.linear_path
             )
-            draft = start.scale_to(x, y).quantize()  # type: ignore[assignment]
+            start._start(x, y)
+            draft = start.quantize()  # type: ignore[assignment]
         report = backprop.train(
             draft._core, *draft._samples(x, y), goal, iterations, rate, momentum, self.seed
         )

@@ -42,6 +42,7 @@ class Layered(Feedforward[FloatCore]):
                     f"{self.shape} takes {self.shape.weight_count} finite weights in a flat array"
                 )
             self._core.set_weights(flat)
+            self._first_rows = None
 
     def scale_to(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Map the ranges of these rows to -1..1."""

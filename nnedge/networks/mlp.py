@@ -41,6 +41,7 @@ class MLP(Layered):
     ) -> None:
         super().__init__(FloatCore(Shape.of(layers, activation, output, linear_path)), seed)
         self._core.set_weights(self.shape.random_weights(seed))
+        self._first_rows = np.empty((0, self.inputs + self.outputs))
         # Each input's least and greatest training value, in network units.
         self._reach = np.array([[-1.0], [1.0]]).repeat(self.inputs, axis=1)
 
@@ -57,11 +58,8 @@ class MLP(Layered):
         x, y = as_samples(x, y, self.inputs, self.outputs)
         if not len(x):
             raise InputError("x and y have no rows")
-        last = self.shape.activations[-1]
-        low, high = last.bounds or ((0.0, 2.0) if last.name == "relu" else (-1.25, 1.25))
-        margin = 0.1 * (high - low)
         with self._lock:
-            self.scaling = Scaling.spanning(x), Scaling.spanning(y, low + margin, high - margin)
+            self.scaling = Scaling.spanning(x), Scaling.spanning(y, *self.shape.output_range)
             self._reach = self._reach.clip(-1, 1)
         return self
 
@@ -87,9 +85,7 @@ class MLP(Layered):
         if penalty is not None and (rate is not None or self.shape.weight_count > MAX_MARQUARDT_WEIGHTS):
             raise InputError(f"a penalty goes with no rate, and at most {MAX_MARQUARDT_WEIGHTS} weights")
         draft = self.copy()  # so that an interrupted fit changes nothing, and other threads need not wait
-        if not resume:
-            draft.scale_to(x, y).weights = self.shape.random_weights(self.seed)
-        core, samples = draft._core, draft._samples(x, y)
+        core, samples = draft._core, draft._samples(x, y) if resume else draft._start(x, y)
         if rate is not None or (large and penalty is None):
             report = backprop.train(core, *samples, goal, iterations, rate, momentum, self.seed)
         else:
@@ -109,7 +105,9 @@ class MLP(Layered):
             if x is not None:
                 require_finite(rows := as_rows(x, self.inputs, "x"), "x")
                 reach = _widened(reach, self._scaling[0].to_network(rows))
-            return FixedMLP(formats.quantize(self.shape, self.matrices(), reach), self._scaling, self.seed)
+            fixed = FixedMLP(formats.quantize(self.shape, self.matrices(), reach), self._scaling, self.seed)
+            fixed._first_rows = self._first_rows
+            return fixed
 
     def state(self) -> State:
         with self._lock:
@@ -124,6 +122,12 @@ class MLP(Layered):
         net.weights, net.scaling = state["weights"], cls._scaling_from(state)
         net._reach = _widened(net._reach, state["reach"].astype(np.float64, casting="equiv"))
         return net
+
+    def _start(self, x: Floats, y: Floats) -> tuple[Singles, Singles]:
+        """Take the scaling and the first weights for these rows, and return them in network units."""
+        samples = self.scale_to(x, y)._samples(x, y)
+        self.weights = self.shape.start_for(*samples, self.seed)
+        return samples
 
     def _penalty(self, penalty: ArrayLike | None) -> Array | None:
         if penalty is None:
@@ -140,5 +144,5 @@ class MLP(Layered):
 
 
 def _widened(reach: Array, rows: Floats) -> Array:
-    both = np.vstack([reach, rows])
+    both = np.asfortranarray(np.vstack([reach, rows]))
     return np.array([both.min(axis=0), both.max(axis=0)])

@@ -1,6 +1,7 @@
 """A multilayer perceptron's architecture, and the order of its flat weights."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,7 @@ from nnedge.records import Array
 MAX_UNITS = 4096
 MAX_LAYERS = 64
 MAX_WEIGHTS = 1 << 22
+_ROUNDING = 1e-6  # all that scaling leaves of a constant column
 
 # In the order of enum nn_activation: the range of the output, if bounded, and a good spread for the sum.
 _KINDS: dict[str, tuple[tuple[float, float] | None, float]] = {
@@ -43,9 +45,10 @@ class Activation:
     centre: float = 0.0
 
     def __post_init__(self) -> None:
-        name = _ALIASES.get(str(self.name), self.name)
+        name = re.sub("[ -]", "_", str(self.name).lower())
+        name = _ALIASES.get(name, name)
         if name not in ACTIVATIONS:
-            guess = nearest(str(name), ACTIVATIONS)
+            guess = nearest(name, ACTIVATIONS)
             raise InputError(
                 f"no activation {name!r}; did you mean {guess!r}? There are {', '.join(ACTIVATIONS)}"
             )
@@ -110,6 +113,14 @@ class Shape:
     def weight_count(self) -> int:
         return sum((fan_in + 1) * units for fan_in, units in zip(self.fan_ins, self.sizes[1:], strict=True))
 
+    @property
+    def output_range(self) -> tuple[float, float]:
+        """Where scaling puts the targets: -1..1, or the middle 80% of a bounded output's range."""
+        last = self.activations[-1]
+        low, high = last.bounds or ((0.0, 2.0) if last.name == "relu" else (-1.25, 1.25))
+        margin = 0.1 * (high - low)
+        return low + margin, high - margin
+
     def split(self, flat: NDArray[Any]) -> list[NDArray[Any]]:
         """Views of flat weights, one a layer: a row for each input, then the biases; a column for each unit.
 
@@ -122,7 +133,10 @@ class Shape:
 
     def random_weights(self, seed: int) -> Array:
         """A start for inputs near -1..1 in which every unit is in its sensitive range."""
-        random = np.random.default_rng(seed)
+        try:
+            random = np.random.default_rng(seed)
+        except (TypeError, ValueError):
+            raise InputError(f"seed must be a whole number from 0 up, not {seed!r}") from None
         flat = random.uniform(-1, 1, self.weight_count)
         mean_input = 0.0
         for matrix, fan_in, activation in zip(self.split(flat), self.sizes, self.activations, strict=False):
@@ -132,6 +146,15 @@ class Shape:
             matrix[-1] = 0.5 * spread * matrix[-1] + activation.centre - mean_input * matrix[:-1].sum(axis=0)
             mean_input = sum(activation.bounds or (0, 0)) / 2
         self.split(flat)[-1][:] *= 0.25  # begin near a flat answer
+        return flat
+
+    def start_for(self, x: NDArray[Any], y: NDArray[Any], seed: int) -> Array:
+        """Random weights, but none for a scaled column of zeros, as no row would ever correct them."""
+        flat = self.random_weights(seed)
+        matrices = self.split(flat)
+        matrices[0][:-1][np.abs(x, order="F").max(axis=0) < _ROUNDING] = 0
+        if self.activations[-1] == Activation("linear"):
+            matrices[-1][:, np.abs(y, order="F").max(axis=0) < _ROUNDING] = 0
         return flat
 
     def require_derivatives(self) -> None:

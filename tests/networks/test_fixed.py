@@ -123,6 +123,18 @@ def test_predictions_are_within_a_thousandth_of_the_span_even_past_the_training_
     assert (np.abs(net.quantize().predict(fresh) - net.predict(fresh)) <= 1e-3 * np.ptp(y, axis=0)).all()
 
 
+@pytest.mark.parametrize(("activation", "gain"), [("relu", 3), ("tanh", 4), ("gaussian", 3)])
+def test_a_steep_network_trades_headroom_for_accuracy(activation, gain):
+    net, x = MLP([3, 12, 12, 1], activation), np.random.default_rng(0).uniform(-1.4, 1.4, (5000, 3))
+    net.weights = gain * net.weights
+    net.shape.split(weights := net.weights)[-1][:] *= 4
+    net.weights = weights
+    with mock.patch("nnedge.networks.formats.ACCURACY", 1):
+        roomy = net.quantize()
+    errors = [abs(fixed.predict(x) - net.predict(x)).max() for fixed in (net.quantize(), roomy)]
+    assert errors[0] < min(0.8 * errors[1], 1e-3 * np.ptp(net.predict(x)))
+
+
 def test_inputs_far_outside_saturate():
     fixed = MLP([1, 1]).fit([0, 1, 2], [0, 10, 20]).quantize()
     y = fixed.predict([-1e300, -1e3, -1, 3, 1e3, 1e300])[:, 0]

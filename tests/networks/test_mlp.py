@@ -95,6 +95,43 @@ def test_constant_columns_one_row_and_huge_offsets_fit():
     assert MLP([2, 4, 2]).fit(x[0], y[0]).predict(x[0]) == pytest.approx(y[0], rel=1e-5, abs=1e-5)
 
 
+@pytest.mark.parametrize("units", [6, 100])
+def test_a_constant_input_has_no_effect_and_a_constant_output_stays(units):
+    x, y = np.column_stack([X, np.zeros(len(X))]), np.column_stack([Y, np.full(len(X), 1e6)])
+    design = MLP([7, units, 2])
+    for net in design.fit(x, y, iterations=20), design.quantize().fit(x, y, iterations=20):
+        np.testing.assert_array_equal(net.predict(x + np.eye(7)[-1]), net.predict(x))
+        assert (net.predict(x)[:, 1] == 1e6).all()
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+def test_partial_fit_alone_learns_in_engineering_units(fixed):
+    net = MLP([6, 8, 1]).quantize() if fixed else MLP([6, 8, 1])
+    for _ in range(5):
+        for x, y in zip(X, Y, strict=True):
+            net.partial_fit(x, y)
+    assert np.std(net.predict(X).ravel() - Y.ravel()) < 0.15 * Y.std()
+    settled = net.scaling
+    assert net.partial_fit(2 * X[0], Y[0]).scaling is settled
+
+
+def test_partial_fit_keeps_the_scaling_of_small_rows_and_of_given_weights():
+    small, given = MLP([1, 3, 1]).partial_fit([2], [1]), MLP([1, 3, 1])
+    given.weights = given.weights
+    for net in small, given:
+        assert net.partial_fit([20], [1]).scaling[0].offset == 0
+
+
+def test_activations_are_named_as_people_write_them():
+    net = MLP([1, 2, 2, 1], ["ReLU", "Gaussian", "symmetric logistic"])
+    assert [a.name for a in net.shape.activations] == ["relu", "gaussian", "symmetric"]
+
+
+def test_a_wrong_seed_is_explained():
+    with pytest.raises(InputError, match="seed must be"):
+        MLP([1, 1], seed=-1)
+
+
 def test_partial_fit_follows_a_change(net):
     for x, y in zip(X, Y, strict=True):
         net.partial_fit(x, y + 10)
