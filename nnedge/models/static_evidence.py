@@ -59,7 +59,7 @@ class EvidenceFit:
         chosen = np.r_[np.searchsorted(self.free, weights), len(self.free) : len(self._parameters)]
         penalties = self._penalties[chosen]
         penalties[: len(weights)] = penalties[: len(weights)].clip(max=1 / least_prior)
-        covariance = np.linalg.inv(self._of_data[np.ix_(chosen, chosen)] + np.diag(penalties))
+        covariance: Array = np.linalg.inv(self._of_data[np.ix_(chosen, chosen)] + np.diag(penalties))
         return (covariance + covariance.T)[: len(weights), : len(weights)] / 2
 
     def run(self, examples: Examples) -> None:

@@ -128,7 +128,7 @@ def require_small(network: Layered) -> None:
 
 def _spreads(plant: Plant, examples: Examples) -> Array:
     """Each input's standard deviation. But a condition that only jitters must not be magnified."""
-    spreads = examples.inputs.std(axis=0)
+    spreads: Array = examples.inputs.std(axis=0)
     for column, tag in enumerate(plant.disturbances.values()):
         if spreads[column] < 0.01 * tag.span:
             others = np.delete(examples.inputs, column, axis=1)

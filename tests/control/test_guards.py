@@ -3,8 +3,9 @@ from math import nan
 import numpy as np
 import pytest
 
-from nnedge.records import Path
-from tests.control.bench import Bench
+from nnedge.control.guards.response import Response
+from nnedge.records import Path, Sample
+from tests.control.bench import Bench, plant_of
 
 READBACK = {"readback": "x"}
 
@@ -269,13 +270,40 @@ def test_a_load_that_is_a_little_too_large_is_no_trip():
     bench = Bench(kind="dynamic")
     bench.run(3)
     for step in range(100):
-        bench.process = lambda u, d, load=min(10 * step, 105): 2 * u + d + load
+        bench.process = lambda u, d, step=step: 2 * u + d + min(10 * step, 105)
         bench.scan()
     assert bench.writes[-1] == 10 and bench.mode == "auto"
 
 
 def test_the_response_guard_can_be_switched_off():
     bench = Bench(guards={"response": False})
+    bench.process = lambda u, d: 100.0
+    bench.run(60)
+    assert bench.mode == "auto"
+
+
+@pytest.mark.parametrize(
+    ("loops", "moved", "result", "trips"),
+    [
+        (1, -30, 150, True),  # pushed away from the setpoint, and went toward it
+        (2, -30, 150, False),  # which another loop may have asked for
+        (2, 30, 40, True),
+        (1, 5, 90, False),  # too small a push to judge by
+    ],
+)
+def test_which_pushes_are_judged(loops, moved, result, trips):
+    controlled = {name: {"range": [0, 400], "setpoint": 200} for name in "yz"[:loops]}
+    guard = Response(plant_of(controlled=controlled), [Path("u", "y", 2.0)])
+
+    def check(y, u):
+        return guard.check(Sample(0, np.full(loops, y), np.array([u]), np.zeros(1), np.full(loops, 200.0)))
+
+    check(100.0, 50.0)
+    assert bool([check(result, 50.0 + moved) for _ in range(10)][-1]) == trips
+
+
+def test_an_error_within_three_tolerances_is_not_judged():
+    bench = Bench(y={"tolerance": 4})
     bench.process = lambda u, d: 100.0
     bench.run(60)
     assert bench.mode == "auto"

@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.rigs import need
-from tools.browser import chromium
 from tests.running import NNEDGE, PATIENCE, eventually
+from tools.browser import chromium
 
 expect.set_options(timeout=PATIENCE * 1000)
 MARKUP = "<img src=x onerror=alert(1)>"

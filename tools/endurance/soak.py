@@ -58,9 +58,8 @@ def soak(steps: int, folder: Path) -> None:
     per_day = (from_proc("io", "wchar:") - written) / steps * DAY
     print(f"parts off in each tenth of {steps:,}: {off.tolist()}")
     print(f"memory after each tenth, MB: {np.round(memory, 1).tolist()}")
-    print(
-        f"store {used / 1e6:.1f} MB of a {journal.MAX_BYTES / 1e6:.1f} MB cap; {per_day / 1e6:.0f} MB written a day"
-    )
+    print(f"store {used / 1e6:.1f} MB of a {journal.MAX_BYTES / 1e6:.1f} MB cap")
+    print(f"{per_day / 1e6:.0f} MB written a day")
     assert memory[-1] < memory[1] + 3, "memory grows"
     assert used <= journal.MAX_BYTES, "the store is past its cap"
     assert off[-3:].sum() <= 1.5 * off[:3].sum() + 10, "control got worse"
