@@ -307,3 +307,28 @@ def test_an_error_within_three_tolerances_is_not_judged():
     bench.process = lambda u, d: 100.0
     bench.run(60)
     assert bench.mode == "auto"
+
+
+@pytest.mark.parametrize(
+    ("kind", "samples", "trips"),
+    [
+        ("static", [(130, 65), (130, 80)], False),  # it answered, and then levelled off
+        ("static", [(100, 65), (100, 80)], True),
+        ("dynamic", [(100, 80)], False),  # the actuator has room left
+        ("dynamic", [(100, 90)], True),
+    ],
+)
+def test_when_a_flat_response_trips(kind, samples, trips):
+    guard = Response(plant_of(kind), [Path("u", "y", 2.0)])
+    for y, u in [(100, 50), *samples, *samples[-1:] * 10]:
+        verdict = guard.check(Sample(0, np.array([y]), np.array([u]), np.zeros(1), np.array([200.0])))
+    assert bool(verdict) == trips
+
+
+def test_in_shadow_the_plant_may_shut_down_to_zeros():
+    bench = Bench(kind="dynamic", u={"range": [0, 90]})
+    bench.run(3)
+    bench.supervisor.request = "shadow"
+    bench.run(2)
+    bench.run(3, y=0, u=0, d=0)
+    assert not bench.supervisor.wipe.seen and bench.law.samples[-1].controlled[0] == 0
