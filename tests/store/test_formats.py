@@ -1,0 +1,34 @@
+"""State folders as each format's first release wrote them. Never write them anew."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from nnedge.config import read_plant
+from nnedge.control.supervisor import Supervisor
+from nnedge.runtime.resume import resume
+from nnedge.store import Journal, Models, Store
+from nnedge.store.journal import sample_of
+from tests.rigs import ROOT
+
+
+@pytest.mark.parametrize("name", ["static", "dynamic"])
+def test_a_state_folder_of_format_1_opens_whole_and_goes_on_learning(name, tmp_path):
+    folder = shutil.copytree(ROOT / "tests" / "formats" / f"state-1-{name}", tmp_path / name)
+    plant, expected = read_plant(folder / "plant.toml"), json.loads((folder / "expected.json").read_text())
+    with Store(folder) as store:
+        journal, models = Journal(store, plant), Models(store, plant)
+        recording = journal.recording()
+        assert len(recording) == expected["samples"] and len(next(journal.steps())) == expected["steps"]
+        assert [event.kind for _, event in journal.events(100)] == expected["events"]
+        for key, as_trained in (("as_trained", True), ("learnt", False)):
+            loaded = models.load(as_trained=as_trained)
+            np.testing.assert_allclose(loaded.engine.forecast(recording)[-5:, 0], expected[key], rtol=1e-4)
+        supervisor = Supervisor(plant, loaded.engine, loaded.paths, "auto")
+        assert resume(store, supervisor, loaded) and supervisor.trip == expected["trip"]
+        for row in journal.samples(limit=50):
+            loaded.engine.observe(sample_of(row))
+            loaded.engine.learn()
+        assert np.isfinite(loaded.engine.forecast(recording)).all()
