@@ -332,3 +332,20 @@ def test_in_shadow_the_plant_may_shut_down_to_zeros():
     bench.run(2)
     bench.run(3, y=0, u=0, d=0)
     assert not bench.supervisor.wipe.seen and bench.law.samples[-1].controlled[0] == 0
+
+
+def test_a_frozen_sensor_is_noticed_in_shadow_too():
+    bench = Bench("shadow")
+    noisy(bench)
+    bench.run(60)
+    bench.scan(y=110)
+    bench.register = 55.0
+    bench.run(14, y=110)
+    assert "bad-reading" in bench.kinds
+
+
+def test_a_part_made_with_a_held_move_is_learnt_from():
+    bench = Bench()
+    for y in (None, nan, None):
+        bench.scan(y=y)
+    assert [sample.number for sample in bench.law.samples] == [2]

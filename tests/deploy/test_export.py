@@ -68,6 +68,10 @@ def test_c_and_onnx_match_predict(tmp_path, shape, fixed):
     network, rows = regulator.network, rows_for(regulator.network)
     write_c(regulator, tmp_path)
     built = library(tmp_path)
+    spoilt = rows[:1].copy()
+    spoilt[0, -1] = np.nan
+    if fixed:
+        assert np.isnan(through(built.nnedge_model_predict, spoilt, network.outputs)).all()
     assert built.main() == 0
     assert_matches(
         through(built.nnedge_model_predict, rows, network.outputs), network, rows, 2e-3 if fixed else 1e-5
@@ -143,6 +147,8 @@ def test_a_dynamic_law_in_c_gives_the_engine_s_moves(tmp_path):
         assert decision.fallback or ours == pytest.approx(decision.moves, abs=0.05)
         process.advance(moves := ours)
     assert abs(moves - 60) > 1
+    row[0] = np.nan
+    assert through(built.nnedge_model_step, [row], 1, first=[state])[0] == row[1]
     assert built.main() == 0
     assert_freestanding(tmp_path)
 

@@ -61,3 +61,9 @@ def test_its_command_reports_ready_and_feeds_the_watchdog(site):
 def test_no_argument_can_make_it_root(site, user, name):
     with pytest.raises(InputError):
         unit_text(read_plant(site.plant_file), site.plant_file, site.folder / name, user, [])
+
+
+def test_it_overwrites_nothing_but_a_unit(site):
+    history = site.history_file.read_bytes()
+    assert site.nnedge("service", "--out", "history.csv").returncode == 2
+    assert site.history_file.read_bytes() == history

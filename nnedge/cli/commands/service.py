@@ -25,7 +25,7 @@ def command(
 
     from nnedge.config import read_plant
     from nnedge.deploy.service import unit_name, unit_text
-    from nnedge.errors import Failure
+    from nnedge.errors import Failure, InputError
     from nnedge.io.link import port_of
     from nnedge.store import state_folder
 
@@ -40,6 +40,8 @@ def command(
     text = unit_text(plant, plant_file, folder, user, ["--mode", mode, "--port", str(port)])
     out = out or plant_file.parent
     out = out / unit_name(plant_file.resolve()) if out.is_dir() else out
+    if out.suffix != ".service":
+        raise InputError(f"--out {out}: a unit's name must end in .service")
     folder.mkdir(parents=True, exist_ok=True)
     out.write_text(text, encoding="utf-8")
 
