@@ -1,6 +1,7 @@
 """From a recording to a process model, with an account of how good it is."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -109,17 +110,23 @@ def _fit(
             len(plant.manipulated), columns, low + half, half, output.min() + scale, scale, settings.network
         )
         data = Data(inputs, output, recording.stretches, 0, np.ones(len(output), bool), whiten=closed)
-        founds.append(
-            search(
-                data,
-                blank,
-                Wishes(settings.order, settings.integrating.get(name), units, delays, longest),
-                rng,
-            )
-        )
-        finals.append(finish(founds[-1]))
+        wishes = Wishes(settings.order, settings.integrating.get(name), units, delays, longest)
+        final = finish(found := search(data, blank, wishes, rng))
+        if closed and wishes.integrating is None and _endless(final, len(output)):
+            ramp = search(data, blank, replace(wishes, integrating=True), rng)
+            if ramp.linear.score < 1.05 * found.linear.score:
+                found, final = ramp, finish(ramp)
+        founds.append(found)
+        finals.append(final)
         progress(len(finals) / len(plant.controlled))
     return founds, finals
+
+
+def _endless(final: Final, rows: int) -> bool:
+    """Whether its lag is so long that its gain never shows. Under feedback, a load makes a level look so."""
+    response = final.response
+    long = response.lag > max(rows / 10, 30 * (1 + response.delay[: response.moves].max()))
+    return bool(long and not response.integrating and np.all(final.size_errors > LOOSE * np.abs(final.gains)))
 
 
 def _from_rest(plant: Plant, recording: Recording, closed: bool) -> Recording:

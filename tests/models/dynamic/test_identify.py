@@ -154,6 +154,20 @@ def test_setpoint_steps_show_the_process_through_an_unmeasured_load(seed):
     assert fit(history)[1].paths[0].gain == pytest.approx(gain, rel=0.25)
 
 
+def test_a_level_under_feedback_with_a_load_is_an_integrator():
+    rng, rows = np.random.default_rng(2), 1500
+    setpoints, moves, readings = 10 * steps(rng, rows, 80, 160), np.zeros(rows), np.zeros(rows)
+    level = load = bias = 0.0
+    for k in range(rows):
+        readings[k] = level + rng.normal(0, 0.1)
+        bias += 4 * (setpoints[k] - readings[k]) / 44
+        moves[k] = bias + 4 * (setpoints[k] - readings[k])
+        load = 0.99 * load + rng.normal(0, 0.4)
+        level += 0.024 * (moves[k - 4] + load)
+    (path,) = fit(recording(moves, readings))[1].paths
+    assert path.integrating and path.gain == pytest.approx(0.024, rel=0.1)
+
+
 def test_a_refit_follows_wear_and_keeps_the_states(model):
     def worn(moves):
         return 1.4 * lagged(moves, 13, 5) + 0.3
