@@ -35,7 +35,7 @@ class Controller:
         self._setpoints = plant.setpoints
         self._moves = self._cycle.limits.resting
         self._following = FOLLOWING * (self._cycle.limits.high - self._cycle.limits.low)
-        self._number = 0
+        self._number = self._bad_steps = 0
         # On matrices this small, BLAS threads gain nothing, and on a busy machine they cost a hundredfold.
         self._blas = ThreadpoolController().select(user_api="blas")
 
@@ -82,7 +82,11 @@ class Controller:
         decision = cycle.decide(
             Situation(self._number, controlled, disturbances, present, targets), bool(bad)
         )
-        self._moves = cycle.limits.apply(decision.moves, present)
+        self._bad_steps = self._bad_steps + 1 if bad else 0
+        moves, safe = decision.moves, cycle.limits.safe
+        if self._bad_steps >= plant.guards.bad_steps:
+            moves = np.where(np.isnan(safe), moves, safe)
+        self._moves = cycle.limits.apply(moves, present)
         self.decision = decision
         return dict(zip(plant.manipulated, self._moves.tolist(), strict=True))
 

@@ -1,5 +1,6 @@
 """The real commands, against the simulated PLC."""
 
+import signal
 import subprocess
 import sys
 import threading
@@ -22,6 +23,10 @@ def eventually(condition):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
     return result
+
+
+def _heed_hangups():
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may be running under nohup
 
 
 class Site:
@@ -51,7 +56,9 @@ class Site:
     def started(self, command, *arguments):
         with (self.folder / "log").open("w") as log:
             words = [*NNEDGE, command, "plant.toml", *arguments]
-            process = subprocess.Popen(words, cwd=self.folder, stdout=log, stderr=log)
+            process = subprocess.Popen(
+                words, cwd=self.folder, stdout=log, stderr=log, preexec_fn=_heed_hangups
+            )
         try:
             yield process
         finally:

@@ -63,6 +63,12 @@ def test_a_bad_reading_holds_the_move(controller, bad):
     assert controller.step(PART)["Qy"] == pytest.approx(moves["Qy"], abs=0.05)
 
 
+def test_a_run_of_bad_readings_ends_at_the_safe_value(controller):
+    moves = controller.step(PART)
+    assert [controller.step(PART | {"Ts": nan}) for _ in range(10)] == [moves] * 9 + [{"Qy": 220}]
+    assert controller.step(PART) == pytest.approx(moves)
+
+
 def test_learning_uses_the_move_that_was_really_applied(controller):
     controller.step(PART)
     for applied in range(180, 230, 5):

@@ -95,4 +95,6 @@ class Cycle:
         alarms.update("unreachable", None if decision.reachable else unreachable, linger=LINGER)
         unfamiliar = "The process is outside the region that the model has seen"
         alarms.update("unfamiliar", None if decision.familiar else unfamiliar, linger=LINGER)
+        failing = "The model is not predicting the process, so a PID chooses the moves"
+        alarms.update("fallback", failing if decision.fallback else None)
         return decision

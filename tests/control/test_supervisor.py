@@ -63,7 +63,7 @@ def test_a_manual_move_is_ramped_to_and_counts_as_a_persons():
 def test_fallback_comes_and_goes_with_the_law():
     bench = Bench(kind="dynamic")
     bench.law.fallback = True
-    assert bench.scan().heartbeat and bench.mode == "fallback"
+    assert bench.scan().heartbeat and bench.mode == "fallback" and bench.kinds == ["fallback"]
     bench.law.fallback = False
     bench.scan(y=nan)
     assert bench.mode == "fallback"

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from nnedge.config import Plant
 from nnedge.config.control import Gains
+from nnedge.control.dynamic.swings import Swings
 from nnedge.records import Array, Situation
 
 MAX_BRIDGED = 5  # missed periods that any law goes on through; after more, the past is unknown
@@ -15,6 +16,7 @@ class Pid:
 
     def __init__(self, gains: Gains, period: float) -> None:
         self._gain, self._weight = gains.gain, gains.setpoint_weight
+        self._softest = gains.gain / 16
         self._reset, self._rate = gains.integral_time / period, gains.derivative_time / period
         self._smooth: float | None = None
         self._direct = self._bias = 0.0
@@ -22,6 +24,10 @@ class Pid:
     def restart(self) -> None:
         """Make the next move the applied one, and go on from there."""
         self._smooth = None
+
+    def soften(self) -> None:
+        self._gain = max(self._gain / 2, self._softest, key=abs)
+        self.restart()
 
     def move(
         self, reading: float, setpoint: float, applied: float, in_charge: bool, feed: float = 0.0
@@ -50,11 +56,21 @@ class PidLaw:
             (moves.index(name), targets.index(loop.controls or targets[0]), Pid(loop, plant.process.period))
             for name, loop in gains.items()
         ]
+        self._swings = [
+            Swings(plant.manipulated[name].span, loop.integral_time / plant.process.period)
+            for name, loop in gains.items()
+        ]
         self._number = 0
 
     def restart(self) -> None:
         for _, _, pid in self._loops:
             pid.restart()
+
+    def calm(self, situation: Situation) -> None:
+        """Halve the gain of each loop that keeps swinging."""
+        for (move, target, pid), swings in zip(self._loops, self._swings, strict=True):
+            if swings.sustained(situation.applied.item(move), situation.setpoints.item(target)):
+                pid.soften()
 
     def move(self, situation: Situation, in_charge: bool) -> Array:
         if not 0 < situation.number - self._number <= MAX_BRIDGED + 1:

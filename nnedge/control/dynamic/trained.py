@@ -95,6 +95,8 @@ class Trained:
             if (forecast := regulator.law.forecast) is None:
                 return Decision(moves, familiar=familiar)
             return Decision(moves, forecast.copy(), self._reaches(forecast, situation), familiar)
+        if in_charge:
+            self.pid.calm(situation)
         return Decision(self.pid.move(situation, in_charge), familiar=familiar, fallback=True)
 
     def _reaches(self, forecast: Array, situation: Situation) -> bool:

@@ -164,3 +164,13 @@ def test_the_fallback_is_stable_where_the_gain_has_tripled():
     rig.script(4)
     assert rig.decisions[-1].fallback
     assert np.abs(rig.run(130, 55)[0][-20:]).max() < 1
+
+
+def test_the_fallback_calms_itself_where_the_dead_time_has_grown_tenfold():
+    rig = Rig(learning=False)
+    rig.run(50, 50)
+    rig.tank.pipe.extend([50.0] * 30)
+    rig.tank.gain = 2.0
+    errors, _ = rig.run(2000, 55)
+    # Each time the loop has settled, the model is tried again, and swings until the PID is back.
+    assert abs(errors[:600]).mean() > 40 and abs(errors).reshape(10, -1).mean(axis=1).min() < 10
