@@ -1,10 +1,11 @@
 """Benchmark of the running loop: scan lateness at 1 kHz, and a trend over a million stored steps."""
 
 import multiprocessing
+import os
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -87,11 +88,21 @@ def tabs(folder: Path, count: int) -> Iterator[list[Page]]:
         yield pages
 
 
-def bare_beside_tabs(folder: Path, count: int) -> tuple[float, float]:
+@contextmanager
+def real_time(wanted: bool) -> Iterator[None]:
+    """This thread's priority, as the systemd unit sets the scan's. It needs root."""
+    if wanted:
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(20))
+    yield
+    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+
+
+def bare_beside_tabs(folder: Path, count: int, urgent: bool) -> tuple[float, float]:
     """When a bare timer loop began, and its 99th percentile."""
     with tabs(folder, count) if count else nullcontext():
         time.sleep(3)
-        return time.monotonic(), float(np.quantile(bare_lateness(), 0.99))
+        with real_time(urgent):
+            return time.monotonic(), float(np.quantile(bare_lateness(), 0.99))
 
 
 def time_trend(folder: Path) -> float:
@@ -107,12 +118,14 @@ def time_trend(folder: Path) -> float:
 def measure(loop: Loop, scans: list[tuple[float, float]], other: ProcessPoolExecutor) -> None:
     while not (loop.folder / "page.json").exists():
         time.sleep(0.1)
-    for count in (0, 5):
-        began, bare = other.submit(bare_beside_tabs, loop.folder, count).result()
+    for count, urgent in ((0, False), (5, False), (5, True))[: 2 + (os.geteuid() == 0)]:
+        if urgent:
+            os.sched_setscheduler(os.getpid(), os.SCHED_FIFO, os.sched_param(20))  # the main thread scans
+        began, bare = other.submit(bare_beside_tabs, loop.folder, count, urgent).result()
         heard = [late for when, late in scans.copy() if 0 <= when - began <= SECONDS]
         ours = np.quantile(heard, 0.99)
         print(
-            f"p99 scan lateness, learner flat out, {count} tabs: {duration(ours)} in {len(heard):,} scans; "
+            f"p99 scan lateness, {count} tabs{', real-time' * urgent}: {duration(ours)}; "
             f"bare timer loop {duration(bare)}; {ours / bare:.2f}× (at most 2×)"
         )
     loop.learner.enabled = False
@@ -138,9 +151,11 @@ def main() -> None:
     port, scans = free_port(), list[tuple[float, float]]()
     with (
         TemporaryDirectory() as scratch,
-        serving(folder := Path(scratch), "tcp", port),
+        ExitStack() as server,
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other,
     ):
+        with real_time(os.geteuid() == 0):  # a real PLC does not queue for our cores
+            server.enter_context(serving(folder := Path(scratch), "tcp", port))
         plant = plant_on(port)
         fit_and_store(plant, Rebar().history(), folder, "history")
         fill(folder, plant)
