@@ -85,7 +85,7 @@ function health() {
   return Object.entries(errors.now).map(([name, now]) => {
     const before = errors.as_trained[name], unit = status.controlled[name].unit;
     const verdict = now < 0.8 * before ? "Learning is helping" : now > 1.25 * before ? "Learning is not helping" : "Learning has changed little";
-    return `${name} is predicted to ${shown(now, 2)} ${unit}. ${verdict}: as trained, the model misses by ${shown(before, 2)}.`;
+    return `On its own, the model misses ${name} by ${shown(now, 2)} ${unit}. ${verdict}: as trained, it misses by ${shown(before, 2)}.`;
   }).join(" ");
 }
 
