@@ -314,6 +314,7 @@ def test_an_error_within_three_tolerances_is_not_judged():
     [
         ("static", [(130, 65), (130, 80)], False),  # it answered, and then levelled off
         ("static", [(100, 65), (100, 80)], True),
+        ("static", [(130, 65), (105, 80)], True),  # it answered, and then turned round
         ("dynamic", [(100, 80)], False),  # the actuator has room left
         ("dynamic", [(100, 90)], True),
     ],
