@@ -4,7 +4,7 @@ import re
 import pytest
 
 from nnedge.cli import commands
-from nnedge.config import Controlled, Manipulated, Plant, parse_plant
+from nnedge.config import Controlled, Manipulated, parse_plant
 from nnedge.config.section import Section
 from tests.rigs import ROOT
 from tools.walk import blocks
@@ -27,7 +27,8 @@ def test_the_readme_lists_every_page():
 def test_every_command_and_key_is_described():
     for module in pkgutil.iter_modules(commands.__path__):
         assert f"`nnedge {module.name}" in MANUAL
-    for table in (Plant, Controlled, Manipulated, *Section.__subclasses__()):
+    tables = [table for table in Section.__subclasses__() if table.__module__.startswith("nnedge.config")]
+    for table in (Controlled, Manipulated, *tables):
         assert [key for key in table.model_fields if not re.search(rf"[`.\[\n]{key}\b", MANUAL)] == []
 
 
