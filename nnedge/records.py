@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[np.float64]
 Progress = Callable[[float], None]  # told the share of the work that is done, from 0 to 1
@@ -32,6 +32,11 @@ class Recording:
     @property
     def stretches(self) -> list[slice]:
         return [slice(*ends) for ends in zip(self.starts, (*self.starts[1:], len(self)), strict=True)]
+
+
+def stretch_starts(numbers: ArrayLike) -> tuple[int, ...]:
+    """`Recording.starts` for samples with these numbers."""
+    return (0, *(np.flatnonzero(np.diff(numbers) != 1) + 1).tolist())
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,11 +12,11 @@ from nnedge.cli.terminal import console, progress_bar, table
 from nnedge.config import Plant
 from nnedge.control.build import build_engine
 from nnedge.control.engine import Engine
-from nnedge.errors import InputError
 from nnedge.history.read import History, read_history
 from nnedge.records import Recording, Training
 from nnedge.report.training import write_report
-from nnedge.store import Journal, Models, Store
+from nnedge.store import Models, Store
+from nnedge.store.journal import recorded_in
 
 
 class Trained(NamedTuple):
@@ -36,7 +36,7 @@ def fit_and_store(plant: Plant, recording: Recording, folder: Path, source: str)
 
 def train(plant: Plant, files: Sequence[Path], folder: Path, as_json: bool) -> None:
     """With no files, train on the folder's own samples."""
-    history = read_history(plant, files) if files else _recorded(plant, folder)
+    history = read_history(plant, files) if files else History(recorded_in(folder, plant))
     source = ", ".join(file.name for file in files) or "recorded samples"
     model, engine, training = fit_and_store(plant, history.recording, folder, source)
     report = folder / f"report-{model}.html"
@@ -93,11 +93,3 @@ def _print_paths(plant: Plant, training: Training) -> None:
     shown = 4 if plant.process.kind == "dynamic" else 2
     headings = ("Path", "Gain", "Time constant", "Dead time")
     console.print(Padding(table(headings[:shown], [row[:shown] for row in rows]), (1, 0), expand=False))
-
-
-def _recorded(plant: Plant, folder: Path) -> History:
-    with Store(folder) as store:
-        recording = Journal(store, plant).recording()
-    if not len(recording):
-        raise InputError(f"{folder} holds no samples of these tags yet; `nnedge run` records them")
-    return History(recording)

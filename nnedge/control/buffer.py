@@ -4,7 +4,7 @@ import numpy as np
 
 from nnedge.archive import State
 from nnedge.config import Plant
-from nnedge.records import Array, Recording, Sample
+from nnedge.records import Array, Recording, Sample, stretch_starts
 
 
 class SampleBuffer:
@@ -27,8 +27,7 @@ class SampleBuffer:
     def newest(self, count: int | None = None) -> Recording:
         """A copy of the last `count` samples, or of all, oldest first."""
         numbers, controlled, manipulated, disturbances, setpoints = np.hsplit(self._last(count), self._edges)
-        breaks = np.flatnonzero(np.diff(numbers[:, 0]) != 1) + 1
-        return Recording(controlled, manipulated, disturbances, (0, *breaks.tolist()), setpoints)
+        return Recording(controlled, manipulated, disturbances, stretch_starts(numbers[:, 0]), setpoints)
 
     def state(self) -> State:
         return {"rows": self._last(None)}

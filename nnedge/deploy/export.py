@@ -6,7 +6,7 @@ from nnedge.config import Plant
 from nnedge.deploy.regulator import stored_regulator
 from nnedge.errors import InputError
 from nnedge.history.write import write_recording
-from nnedge.store import Journal, Store
+from nnedge.store.journal import recorded_in
 
 
 def export_model(plant: Plant, folder: Path, form: str, out: Path) -> str:
@@ -28,10 +28,7 @@ def export_model(plant: Plant, folder: Path, form: str, out: Path) -> str:
 
 
 def export_samples(plant: Plant, folder: Path, out: Path) -> str:
-    with Store(folder) as store:
-        recording = Journal(store, plant).recording()
-    if not len(recording):
-        raise InputError(f"{folder} holds no samples of these tags yet: `nnedge run` records them")
+    recording = recorded_in(folder, plant)
     write_recording(plant, recording, _file(out, replaceable=False))
     return f"Wrote {len(recording):,} samples to {out}."
 

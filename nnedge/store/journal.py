@@ -3,13 +3,15 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nnedge.config import Plant
-from nnedge.records import Event, Recording, Sample
+from nnedge.errors import InputError
+from nnedge.records import Event, Recording, Sample, stretch_starts
 from nnedge.store.database import Store
 
 MAX_BYTES = 1 << 30
@@ -96,9 +98,17 @@ class Journal:
         yield np.frombuffer(batch, dtype)
 
 
+def recorded_in(folder: Path, plant: Plant) -> Recording:
+    """All of a folder's samples, for a command that needs some."""
+    with Store(folder) as store:
+        recording = Journal(store, plant).recording()
+    if not len(recording):
+        raise InputError(f"{folder} holds no samples of these tags yet: `nnedge run` records them")
+    return recording
+
+
 def recording_of(samples: Rows) -> Recording:
-    breaks = np.flatnonzero(np.diff(samples["number"]) != 1) + 1
-    return Recording(starts=(0, *breaks.tolist()), **_columns(samples))
+    return Recording(starts=stretch_starts(samples["number"]), **_columns(samples))
 
 
 def sample_of(row: np.void) -> Sample:
