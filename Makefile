@@ -11,11 +11,12 @@ demo: $(VENV)/product
 test: $(VENV)/tests
 	$(BIN)/pytest -n 2 --dist loadfile
 
+# What mypy infers can depend on the order of a set, so the hash seed is fixed.
 lint: $(VENV)/tests
 	$(BIN)/pip install --quiet --editable ".[lint]"
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
+	PYTHONHASHSEED=0 $(BIN)/mypy
 	$(BIN)/lint-imports
 
 clean:
