@@ -1,4 +1,4 @@
-/* The online weight update: a Kalman filter whose state is a network's weights. */
+/* The online weight update of a static model: a Kalman filter whose state is the weights. */
 #ifndef NN_KALMAN_H
 #define NN_KALMAN_H
 

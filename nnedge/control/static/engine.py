@@ -9,8 +9,7 @@ from nnedge.control.static.regulator import Regulator
 from nnedge.control.static.solver import Solver
 from nnedge.control.static.switch import Snapshot, WeightSwitch
 from nnedge.control.static.trim import trim
-from nnedge.models.static import inputs_of
-from nnedge.models.static_fit import fit_model
+from nnedge.models.static import fit_model, inputs_of
 from nnedge.networks.fixed import FixedMLP
 from nnedge.networks.layered import Layered
 from nnedge.records import Array, Decision, Event, Progress, Recording, Sample, Situation, Training

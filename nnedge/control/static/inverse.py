@@ -9,7 +9,7 @@ import numpy as np
 from nnedge.config import Plant
 from nnedge.control.static.solver import Solver
 from nnedge.models.static import Region, StaticModel
-from nnedge.models.static_search import require_small
+from nnedge.models.static.search import require_small
 from nnedge.networks.mlp import MLP
 from nnedge.networks.network import Scaling
 from nnedge.records import Array

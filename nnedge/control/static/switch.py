@@ -15,8 +15,7 @@ from nnedge.control.static.regulator import Regulator
 from nnedge.control.static.stories import kinds_of_change
 from nnedge.control.static.trim import Outlook
 from nnedge.errors import InputError
-from nnedge.models.static import Region, inputs_of
-from nnedge.models.static_fit import Fitted
+from nnedge.models.static import Fitted, Region, inputs_of
 from nnedge.records import Array, Event, Sample
 
 WORTH_A_SWITCH = 0.1  # tolerances between the learner's predictions and the regulator's

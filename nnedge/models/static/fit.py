@@ -10,9 +10,10 @@ import numpy as np
 from nnedge.config import Plant
 from nnedge.errors import InputError
 from nnedge.models import checks
-from nnedge.models.static import Region, StaticModel, inputs_of
-from nnedge.models.static_evidence import WILD, EvidenceFit, Examples
-from nnedge.models.static_search import Search, stated_tolerances
+from nnedge.models.static.bayesian import WILD, EvidenceFit, Examples
+from nnedge.models.static.model import StaticModel, inputs_of
+from nnedge.models.static.region import Region
+from nnedge.models.static.search import Search, stated_tolerances
 from nnedge.records import Array, Path, Progress, Recording, Training
 
 MAX_VALUES = 6000  # results that are fitted; a longer history is thinned

@@ -5,7 +5,7 @@ import numpy as np
 from nnedge.config import Plant
 from nnedge.errors import InputError
 from nnedge.models.checks import SURE, unexplained
-from nnedge.models.static_evidence import EvidenceFit, Examples
+from nnedge.models.static.bayesian import EvidenceFit, Examples
 from nnedge.networks.competitive import place_units
 from nnedge.networks.layered import Layered
 from nnedge.networks.mlp import MLP
