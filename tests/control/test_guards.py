@@ -31,6 +31,15 @@ def test_no_guard_acts_on_a_healthy_plant(kind, sensor):
     assert not bench.kinds
 
 
+@pytest.mark.parametrize("counts", [0.5, 1, 2, 5, 20])
+def test_a_sensor_that_repeats_a_count_by_chance_is_learnt_from(counts):
+    bench = Bench(kind="dynamic")
+    noisy(bench, 0.1 * counts)
+    for _ in range(1000):
+        bench.scan(y=round(bench.y, 1))
+    assert len(bench.law.samples) >= 996 and not bench.kinds
+
+
 def test_an_unreachable_setpoint_is_no_trip():
     bench = Bench(y={"setpoint": 390}, u={"max_step": 1})
     bench.run(200)

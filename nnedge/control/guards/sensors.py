@@ -1,7 +1,7 @@
 """Readings that cannot be believed: bad quality, out of range, spiking, frozen, stale or wiped."""
 
 from collections.abc import Mapping
-from math import inf, isnan, nan
+from math import ceil, inf, isnan, nan
 
 import numpy as np
 
@@ -12,6 +12,7 @@ SPIKE_SPAN = 0.1  # of the range
 SPIKE_RATIO = 10  # times the largest recent change
 MEMORY = 0.97  # per step
 LIVELY = 0.12  # share of steps on which noise turns the reading round by more than one count
+REST_MARGIN = 1.4  # times the longest recent run of one value
 MOVED = 1e-3  # of an actuator's range
 
 
@@ -56,9 +57,9 @@ class Sensor:
 
     @property
     def stuck(self) -> bool:
-        """A noisy sensor rests longer than it ever has: too early to act on, but not to be learnt from."""
-        noisy = self._liveliness > LIVELY
-        return noisy and self._repeats > self._longest_rest and self._last not in self._tag.range
+        """A noisy sensor rests longer than chance explains: too early to act on, but not to be learnt from."""
+        noisy, by_chance = self._liveliness > LIVELY, ceil(REST_MARGIN * self._longest_rest)
+        return noisy and self._repeats > by_chance and self._last not in self._tag.range
 
     def check(self, value: float, moves: Array, expected: float) -> str | None:
         """`expected` is what the trained gains make of the inputs. Only its changes matter."""
