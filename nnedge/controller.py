@@ -13,6 +13,7 @@ from nnedge.control.actuators import FOLLOWING
 from nnedge.control.alarms import Alarms
 from nnedge.control.build import build_engine
 from nnedge.control.cycle import Cycle, finite
+from nnedge.control.guards.sensors import checked
 from nnedge.errors import InputError, nearest
 from nnedge.records import Array, Decision, Event, Recording, Situation, Training
 
@@ -24,18 +25,15 @@ class Controller:
 
     def __init__(self, plant: Plant, seed: int = 0) -> None:
         self.plant = plant
-        self.decision: Decision | None = (
-            None  # the last step's forecast, and whether the setpoint was in reach
-        )
+        self.decision: Decision | None = None  # of the last step
         self._alarms = Alarms()
         self._cycle = Cycle(plant, build_engine(plant, seed), self._alarms)
-        self._ranges = {name: tag.range for name, tag in plant.tags.items()}
-        self._static = plant.process.kind == "static"
-        self._needed = set(plant.disturbances) | set(() if self._static else plant.controlled)
+        self._tags = plant.tags
+        self._needed = {*plant.disturbances, *(plant.controlled if plant.process.kind == "dynamic" else ())}
         self._setpoints = plant.setpoints
         self._moves = self._cycle.limits.resting
         self._following = FOLLOWING * (self._cycle.limits.high - self._cycle.limits.low)
-        self._number = self._bad_steps = 0
+        self._number = 0
         # On matrices this small, BLAS threads gain nothing, and on a busy machine they cost a hundredfold.
         self._blas = ThreadpoolController().select(user_api="blas")
 
@@ -64,30 +62,25 @@ class Controller:
         self._check_names(readings)
         plant, cycle = self.plant, self._cycle
         targets = plant.with_setpoints(self._setpoints, setpoints) if setpoints else self._setpoints
-        good = {name: self._screened(name, value) for name, value in readings.items()}
+        problems: list[str] = []
+        good = {name: self._checked(name, value, problems) for name, value in readings.items()}
         controlled = np.array([good.get(name, nan) for name in plant.controlled])
         disturbances = np.array([good[name] for name in plant.disturbances])
         applied, ours = self._moves, True
         if not good.keys().isdisjoint(plant.manipulated):
-            applied = np.array([good.get(*ours) for ours in zip(plant.manipulated, applied, strict=True)])
+            applied = np.array([good.get(*told) for told in zip(plant.manipulated, applied, strict=True)])
             ours = bool((abs(applied - self._moves) <= self._following).all())
 
         self._number += 1
         cycle.finish(self._number, applied, ours, controlled, self._number - 1)
         present = applied if finite(applied) else np.where(np.isnan(applied), self._moves, applied)
-        bad = [name for name, value in good.items() if value is nan]
-        self._alarms.update(
-            "bad-reading", f"Bad reading of {', '.join(bad)}; the move is held" if bad else None
-        )
-        decision = cycle.decide(
-            Situation(self._number, controlled, disturbances, present, targets), bool(bad)
-        )
-        self._bad_steps = self._bad_steps + 1 if bad else 0
-        moves, safe = decision.moves, cycle.limits.safe
-        if self._bad_steps >= plant.guards.bad_steps:
+        cycle.note_problems(problems)
+        situation = Situation(self._number, controlled, disturbances, present, targets)
+        self.decision = cycle.decide(situation, hold=bool(problems))
+        moves, safe = self.decision.moves, cycle.limits.safe
+        if cycle.bad_steps >= plant.guards.bad_steps:
             moves = np.where(np.isnan(safe), moves, safe)
         self._moves = cycle.limits.apply(moves, present)
-        self.decision = decision
         return dict(zip(plant.manipulated, self._moves.tolist(), strict=True))
 
     def learn(self) -> None:
@@ -113,14 +106,13 @@ class Controller:
             raise InputError("the controller has no model yet: call fit(history) first")
 
     def _check_names(self, readings: Mapping[str, object]) -> None:
-        for name in readings.keys() - self._ranges.keys():
-            raise InputError(f"'{name}' is not a tag; did you mean '{nearest(str(name), self._ranges)}'?")
+        for name in readings.keys() - self._tags.keys():
+            raise InputError(f"'{name}' is not a tag; did you mean '{nearest(str(name), self._tags)}'?")
         if missing := self._needed - readings.keys():
             raise InputError(f"the readings lack {', '.join(sorted(missing))}")
 
-    def _screened(self, name: str, value: float | None) -> float:
-        low, high = self._ranges[name]
+    def _checked(self, name: str, value: float | None, problems: list[str]) -> float:
         try:
-            return float(value) if value is not None and low <= value <= high else nan
+            return float(checked(name, self._tags[name], nan if value is None else value, problems))
         except (TypeError, ValueError):
             raise InputError(f"the reading of {name} must be a number, not {value!r}") from None

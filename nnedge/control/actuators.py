@@ -4,14 +4,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnedge.config import Plant
-from nnedge.control.cycle import Limits
+from nnedge.control.limits import Limits
 from nnedge.records import Array, Orders
 
 OVERTRAVEL = 0.02  # of the range: a readback this far past an end is at that end
 FOLLOWING = 0.05  # of the range: the largest gap between command and position that is healthy
 PROGRESS = 0.01  # of the range: moving this far toward the command shows that it is only slow
 TRIM_RATE = 0.1  # per step
-GAPS = 7  # steps
+GAPS = 7  # steps whose median miss is trimmed out
 
 
 class Actuators:
@@ -32,8 +32,13 @@ class Actuators:
 
     def release(self) -> None:
         """Someone else has the actuators, or may have had them."""
-        self.command = self._wish = self._anchor = np.full(len(self._names), np.nan)
-        self._trim, self._owed, self._stuck_steps, self._since = np.zeros((4, len(self._names)))
+        unknown, zeros = np.full(len(self._names), np.nan), np.zeros(len(self._names))
+        self.command = unknown  # what the device holds of our last write
+        self._wish = unknown  # what that would be with no deadband or rounding
+        self._owed = zeros  # the difference
+        self._trim = zeros  # the steady amount by which the position exceeds the command
+        self._anchor, self._since = unknown, zeros  # where, and when, it was last seen to follow
+        self._stuck_steps = zeros
         self._gaps = np.zeros((GAPS, len(self._names)))
 
     def locate(self, read: Array) -> None:
@@ -93,11 +98,8 @@ class Actuators:
         self._anchor = np.where(stuck, self._anchor, self.position)
         self._since = np.where(stuck, self._since, now)
         self._stuck_steps = np.where(stuck, self._stuck_steps + 1, 0)
-        late = (self._stuck_steps >= self._guards.bad_steps) & (
-            now - self._since >= self._guards.actuator_time
-        )
-        for i in np.flatnonzero(late):
-            return (
-                f"{self._names[i]} does not follow: told {self.command[i]:g}, it is at {self.position[i]:g}"
-            )
+        overdue = now - self._since >= self._guards.actuator_time
+        for i in np.flatnonzero(overdue & (self._stuck_steps >= self._guards.bad_steps)):
+            told, stands = self.command[i], self.position[i]
+            return f"{self._names[i]} does not follow: told {told:g}, it is at {stands:g}"
         return None

@@ -2,42 +2,22 @@
 
 from math import isfinite
 
-import numpy as np
-
 from nnedge.config import Plant
 from nnedge.control.alarms import Alarms
 from nnedge.control.engine import Engine
+from nnedge.control.limits import Limits
 from nnedge.errors import Failure
 from nnedge.records import Array, Decision, Sample, Situation
 
 MAX_WAITING = 1000  # parts whose results may still arrive
-LINGER = 20  # steps
+LINGER = 20  # steps that an alarm outlasts its cause
+UNREACHABLE = "The setpoint is out of reach; the moves give the nearest result that their limits allow"
+UNFAMILIAR = "The process is outside the region that the model has seen"
+FALLBACK = "The model is not predicting the process, so a PID chooses the moves"
 
 
 def finite(values: Array) -> bool:
     return isfinite(sum(values.tolist()))  # several times quicker than NumPy on a few values
-
-
-class Limits:
-    """What a move may be."""
-
-    def __init__(self, plant: Plant) -> None:
-        tags = plant.manipulated.values()
-        self.low, self.high = plant.ranges(tags)
-        self.bounds = plant.ranges(tags)  # a step test narrows them
-        self.max_step = plant.max_steps
-        self.safe = np.array([np.nan if tag.safe == "hold" else tag.safe for tag in tags])
-        self.resting = np.where(np.isnan(self.safe), (self.low + self.high) / 2, self.safe)
-
-    def clip(self, moves: Array) -> Array:
-        return moves.clip(self.low, self.high)
-
-    def window(self, present: Array) -> tuple[Array, Array]:
-        low, high = np.minimum(np.maximum(self.bounds, present - self.max_step), present + self.max_step)
-        return low, high
-
-    def apply(self, moves: Array, present: Array) -> Array:
-        return moves.clip(*self.window(present))
 
 
 class Cycle:
@@ -46,14 +26,21 @@ class Cycle:
     def __init__(self, plant: Plant, engine: Engine, alarms: Alarms) -> None:
         self.engine = engine
         self.limits = Limits(plant)
+        self.bad_steps = 0  # in a row
         self._alarms = alarms
         self._static = plant.process.kind == "static"
         self._open: Situation | None = None  # the row whose move is being applied
-        self._waiting: dict[int, tuple[Situation, Array, bool]] = {}
+        self._waiting: dict[int, tuple[Situation, Array, bool]] = {}  # rows that lack only their result
 
     def forget(self) -> None:
         """Learn nothing from the row that is under way."""
         self._open = None
+
+    def note_problems(self, problems: list[str], steps: int = 1) -> None:
+        """Say what is wrong with this step's readings, if anything."""
+        self.bad_steps = self.bad_steps + steps if problems else 0
+        held = f"Bad reading, so the move is held: {'; '.join(problems)}" if problems else None
+        self._alarms.update("bad-reading", held)
 
     def finish(
         self, number: int, applied: Array, ours: bool, result: Array, part: int | None
@@ -89,12 +76,7 @@ class Cycle:
             raise Failure("the control law gave a move that is not a number")
         alarms = self._alarms
         alarms.tell(*decision.events)
-        unreachable = (
-            "The setpoint is out of reach; the moves give the nearest result that their limits allow"
-        )
-        alarms.update("unreachable", None if decision.reachable else unreachable, linger=LINGER)
-        unfamiliar = "The process is outside the region that the model has seen"
-        alarms.update("unfamiliar", None if decision.familiar else unfamiliar, linger=LINGER)
-        failing = "The model is not predicting the process, so a PID chooses the moves"
-        alarms.update("fallback", failing if decision.fallback else None)
+        alarms.update("unreachable", None if decision.reachable else UNREACHABLE, linger=LINGER)
+        alarms.update("unfamiliar", None if decision.familiar else UNFAMILIAR, linger=LINGER)
+        alarms.update("fallback", FALLBACK if decision.fallback else None)
         return decision

@@ -13,7 +13,7 @@ from nnedge.control.engine import Engine
 from nnedge.control.guards.response import Response
 from nnedge.control.guards.sensors import Pulse, Sensor, Wipe, screen, trip_of
 from nnedge.control.modes import DRIVING, Mode, Request, mode_of
-from nnedge.control.move_timing import MoveTiming
+from nnedge.control.parts import MoveTiming, Results
 from nnedge.records import Array, Decision, Event, Orders, Path, Reading, Sample, Situation
 
 
@@ -31,29 +31,35 @@ class Step:
 class Supervisor:
     def __init__(self, plant: Plant, engine: Engine, paths: Sequence[Path], request: Request) -> None:
         self.plant = plant
-        self.request = request
-        self.number = 0
+        self.request = request  # the operator's; see `mode` for what came of it
         self.setpoints = plant.setpoints
         self.manual_moves = np.full(len(plant.manipulated), np.nan)  # NaN keeps an actuator where it is
         self.script: Callable[[], Array] | None = None  # gives the manual moves, step by step
-        self.trip: str | None = None
+
+        self.number = 0  # of the present row
+        self.step: Step | None = None  # the latest
+        self.trip: str | None = None  # its reason
         self.misled = False  # the trip shows that recent samples were not to be believed
-        self.enabled = True
-        self.owes_safe = request != "shadow"
-        self.step: Step | None = None
+        self.enabled = True  # by the PLC
+        self.owes_safe = request != "shadow"  # the safe values must go out when driving ends
+
         self.alarms = Alarms()
         self.cycle = Cycle(plant, engine, self.alarms)
         self.response = Response(plant, paths)
+        self.wipe = Wipe(plant)
         self._actuators = Actuators(plant, self.cycle.limits)
         self._sensors = [Sensor(plant, name) for name in plant.controlled]
         self._pulse = Pulse(plant.guards.stale_after)
+        self._results = Results(plant.guards.bad_steps)
         self._timing = MoveTiming()
+
         self._static = plant.process.kind == "static"
-        self.wipe = Wipe(plant)
-        self._bad_steps = self._failed_writes = 0
-        self._last_part: int | None = None  # whose result came last
-        self._unset_results = 0
-        self._due = self._interrupted = self._model_failing = self._just_reset = self._drove = False
+        self._failed_writes = 0  # in a row
+        self._due = False  # the latest step's moves are still to be written
+        self._drove = False  # the actuators stand where our moves put them
+        self._interrupted = False  # the link has failed since the latest step
+        self._model_failing = False
+        self._just_reset = False
 
     @property
     def mode(self) -> Mode:
@@ -61,7 +67,7 @@ class Supervisor:
 
     @property
     def _blind(self) -> bool:
-        return max(self._bad_steps, self._failed_writes) >= self.plant.guards.bad_steps
+        return max(self.cycle.bad_steps, self._failed_writes) >= self.plant.guards.bad_steps
 
     @property
     def driving(self) -> bool:
@@ -82,36 +88,29 @@ class Supervisor:
         before, self.enabled = self._actuators.position, reading.enabled
         self._actuators.locate(reading.manipulated)
         self._follow_setpoints(reading.setpoints)
-        advance = periods if reading.advance is None else reading.advance
-        self.number += advance
+        advance = self._count_rows(periods, reading)
         stale = self._pulse.stale(now, reading.alive)
         stale |= not self._static and self.wipe.wiped(reading)
-        waiting = not (self._decided or advance) and reading.unanswered and self.request != "shadow"
-        if advance > 1:
-            self._unset_results = 0
-        if reading.advance:
-            skipped = (
-                f"The trigger jumped by {advance}; what cannot be paired with its part is not learnt from"
-            )
-            self.alarms.update("skipped-count", skipped if advance > 1 else None, linger=LINGER)
+        # The trigger changed before we were there, and the PLC still waits for its moves.
+        overdue = not (self._decided or advance) and reading.unanswered and self.request != "shadow"
         if stale:
-            self._note_bad(["the PLC's program has stopped or restarted"], periods)
+            self.cycle.note_problems(["the PLC's program has stopped or restarted"], periods)
             self.cycle.forget()
         elif self._static and advance > 1 and self.wipe.blank(reading):
             self.cycle.forget()  # a restart has zeroed the trigger too, which is no part
-        elif advance or waiting:
+        elif advance or overdue:
             self._control(now, reading, before)
         elif not self._static:
             self._check_trips(screen(self.plant.controlled, reading.controlled, []), reading)
-        if reading.unanswered and not self._due and self.driving and self._decided:
-            self._due = True  # the PLC still waits for moves that were chosen while they could not be written
-            self.cycle.forget()
-        if waiting:
-            self.cycle.forget()
+        # The moves were chosen while they could not be written.
+        unsent = reading.unanswered and not self._due and self.driving and self._decided
+        self._due |= unsent
+        if overdue or unsent:
+            self.cycle.forget()  # the PLC may have given up, and made this row with a move of its own
         self.alarms.update("not-enabled", None if self.enabled else "The PLC withholds permission to control")
         self.alarms.update("trip", self.trip and f"Tripped: {self.trip}", "alarm")
         self.alarms.update("blind", "Too many bad steps in a row" if self._blind else None, "alarm")
-        return self._orders(reading, stale)
+        return self._drive(stale) if self.driving else self._stand_back(reading, stale)
 
     def wrote(self, orders: Orders, written: Array) -> None:
         driving, self._failed_writes = self.driving, 0
@@ -143,19 +142,20 @@ class Supervisor:
         self.request = "shadow"
         return Orders(self.cycle.limits.safe)
 
-    def _orders(self, reading: Reading, stale: bool) -> Orders:
-        if self.driving:
-            self.owes_safe = True
-            if stale:
-                return Orders()
-            if not (self._due and self.step):
-                if self._actuators.request_unknown:
-                    return self._actuators.orders(self._actuators.present, ack=False)
-                return Orders(heartbeat=True)
-            moves = self.step.decision.moves
-            if self.mode == "manual":
-                moves = np.where(np.isnan(self.manual_moves), self._actuators.present, self.manual_moves)
-            return self._actuators.orders(moves)
+    def _drive(self, stale: bool) -> Orders:
+        self.owes_safe = True
+        if stale:
+            return Orders()
+        if not (self._due and self.step):
+            if self._actuators.request_unknown:
+                return self._actuators.orders(self._actuators.present, ack=False)
+            return Orders(heartbeat=True)
+        moves = self.step.decision.moves
+        if self.mode == "manual":
+            moves = np.where(np.isnan(self.manual_moves), self._actuators.present, self.manual_moves)
+        return self._actuators.orders(moves)
+
+    def _stand_back(self, reading: Reading, stale: bool) -> Orders:
         self._due = self._drove = False
         self._actuators.release()
         self.response.forget()
@@ -168,35 +168,28 @@ class Supervisor:
         answer = self.mode == "fault" and reading.unanswered
         return Orders(self.cycle.limits.safe if self.owes_safe else None, ack=answer)
 
+    def _count_rows(self, periods: int, reading: Reading) -> int:
+        """Returns how many rows have begun since the last scan."""
+        advance = periods if reading.advance is None else reading.advance
+        self.number += advance
+        if advance > 1:
+            self._results.restart()
+        if reading.advance:
+            jump = f"The trigger jumped by {advance}; what cannot be paired with its part is not learnt from"
+            self.alarms.update("skipped-count", jump if advance > 1 else None, linger=LINGER)
+        return advance
+
     def _control(self, now: float, reading: Reading, position_before: Array) -> None:
-        cycle, actuators, last = self.cycle, self._actuators, self.step
-        problems = actuators.problems()
-        part = self._result_part(reading)
-        controlled = np.full(len(self._sensors), np.nan)
-        if part is not None:
-            controlled = screen(self.plant.controlled, reading.controlled, problems)
-        disturbances = screen(self.plant.disturbances, reading.disturbances, problems)
-        self._check_trips(controlled, reading)
-        expected = self.response.expected(actuators.position, disturbances)
-        for i in np.flatnonzero(~np.isnan(controlled)):
-            if last and last.mode == "shadow" and self.mode != "shadow":
-                self._sensors[i].forget()
-            if problem := self._sensors[i].check(controlled[i], actuators.position, expected[i]):
-                problems.append(problem)
-                controlled[i] = np.nan
-        self._note_bad(problems, 1)
+        """One control step: check the readings, finish the last row, and decide on the next."""
+        cycle, actuators = self.cycle, self._actuators
+        part: int | None = self.number - 1
+        if self._static:
+            part = self._results.new_part(self.number, reading, self.wipe.no_result(reading))
+        controlled, disturbances, problems = self._believed(reading, has_result=part is not None)
+        cycle.note_problems(problems)
         if self.driving and self._drove:
             self.trip = actuators.follow(now)
-
-        applied, ours = actuators.position, self._drove and self.mode != "manual"
-        if self._static and not self._drove and last and cycle.engine.ready and reading.result_age == 1:
-            conditions = last.situation.disturbances
-            applied = self._timing.move_made(cycle.engine, conditions, controlled, applied, position_before)
-        sample = None
-        if self.mode != "fault" and not any(sensor.stuck for sensor in self._sensors):
-            sample = cycle.finish(self.number, applied, ours, controlled, part)
-        if sample and ours and (failure := self.response.check(sample)):
-            self.trip, self.misled = failure, True
+        sample = self._finish_row(reading, controlled, part, position_before)
 
         situation = Situation(self.number, controlled, disturbances, actuators.present, self.setpoints)
         hold = bool(problems) or self.mode == "fault"
@@ -211,17 +204,38 @@ class Supervisor:
         self._interrupted = False
         self.step, self._due = Step(situation, actuators.position, decision, sample, self.mode), True
 
-    def _result_part(self, reading: Reading) -> int | None:
-        """The row that the controlled readings belong to, if they are news."""
-        part, last = self.number - reading.result_age, self._last_part
-        self._last_part = part
-        if not self._static:
-            return part
-        # A line that has just started, or restarted, has no result to show for its first few steps.
-        patience = self.plant.guards.bad_steps
-        unset = self.wipe.no_result(reading) or (last is None and np.isnan(reading.controlled).all())
-        self._unset_results = self._unset_results + 1 if unset else patience
-        return None if part == last or (unset and self._unset_results <= patience) else part
+    def _believed(self, reading: Reading, has_result: bool) -> tuple[Array, Array, list[str]]:
+        """The controlled readings and the disturbances, with NaN for each that is bad, and the reasons."""
+        position, problems = self._actuators.position, self._actuators.problems()
+        controlled = np.full(len(self._sensors), np.nan)
+        if has_result:
+            controlled = screen(self.plant.controlled, reading.controlled, problems)
+        disturbances = screen(self.plant.disturbances, reading.disturbances, problems)
+        self._check_trips(controlled, reading)
+        expected = self.response.expected(position, disturbances)
+        for i in np.flatnonzero(~np.isnan(controlled)):
+            if self.step and self.step.mode == "shadow" and self.mode != "shadow":
+                self._sensors[i].forget()
+            if problem := self._sensors[i].check(controlled[i], position, expected[i]):
+                problems.append(problem)
+                controlled[i] = np.nan
+        return controlled, disturbances, problems
+
+    def _finish_row(
+        self, reading: Reading, controlled: Array, part: int | None, position_before: Array
+    ) -> Sample | None:
+        """Give the engine its sample, unless it is in doubt, and see that the process responded."""
+        engine, last = self.cycle.engine, self.step
+        applied, ours = self._actuators.position, self._drove and self.mode != "manual"
+        if self._static and not self._drove and last and engine.ready and reading.result_age == 1:
+            conditions = last.situation.disturbances
+            applied = self._timing.move_made(engine, conditions, controlled, applied, position_before)
+        if self.mode == "fault" or any(sensor.stuck for sensor in self._sensors):
+            return None
+        sample = self.cycle.finish(self.number, applied, ours, controlled, part)
+        if sample and ours and (failure := self.response.check(sample)):
+            self.trip, self.misled = failure, True
+        return sample
 
     def _check_trips(self, controlled: Array, reading: Reading) -> None:
         plant = self.plant
@@ -233,11 +247,6 @@ class Supervisor:
             self.trip = self.trip or beyond
         self.alarms.update("trip-limit", None if self.trip else beyond, "alarm")
 
-    def _note_bad(self, problems: list[str], steps: int) -> None:
-        self._bad_steps = self._bad_steps + steps if problems else 0
-        held = f"Bad reading, so the move is held: {'; '.join(problems)}" if problems else None
-        self.alarms.update("bad-reading", held)
-
     def _follow_setpoints(self, read: Array) -> None:
         refused = None
         for i, (name, tag) in enumerate(self.plant.controlled.items()):
@@ -246,7 +255,6 @@ class Supervisor:
                 if low <= read[i] <= high:
                     self.setpoints = self.plant.with_setpoints(self.setpoints, {name: read[i]})
                 else:
-                    refused = (
-                        f"The PLC's setpoint of {name}, {read[i]:g}, is outside {low:g} to {high:g}; ignored"
-                    )
+                    bounds = f"{low:g} to {high:g}"
+                    refused = f"The PLC's setpoint of {name}, {read[i]:g}, is outside {bounds}; ignored"
         self.alarms.update("bad-setpoint", refused)

@@ -8,8 +8,8 @@ import numpy as np
 from nnedge.archive import State
 from nnedge.config import Plant
 from nnedge.control.build import build_engine
-from nnedge.control.cycle import Limits
 from nnedge.control.engine import Engine
+from nnedge.control.limits import Limits
 from nnedge.records import Array, Recording, Sample, Situation, Training
 
 PARTS = 120

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from nnedge.archive import State
 from nnedge.config import Plant
-from nnedge.control.cycle import Limits
 from nnedge.control.dynamic.inverse import Inverse
 from nnedge.control.dynamic.neuron import Neuron
 from nnedge.control.dynamic.pid import PidLaw
 from nnedge.control.dynamic.trained import Trained
+from nnedge.control.limits import Limits
 from nnedge.errors import InputError
 from nnedge.models.dynamic import identify
 from nnedge.networks.fixed import FixedMLP

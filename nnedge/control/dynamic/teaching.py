@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from nnedge.config import Plant
-from nnedge.control.cycle import Limits
 from nnedge.control.dynamic.estimator import Estimator
 from nnedge.control.dynamic.horizon import Horizon
 from nnedge.control.dynamic.inverse import STAGES, Inverse, feature_tags
 from nnedge.control.dynamic.pace import Pace
+from nnedge.control.limits import Limits
 from nnedge.errors import InputError
 from nnedge.models.dynamic import ProcessModel
 from nnedge.networks.mlp import MLP

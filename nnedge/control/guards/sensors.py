@@ -5,27 +5,30 @@ from math import ceil, inf, isnan, nan
 
 import numpy as np
 
-from nnedge.config import Disturbance, Plant
+from nnedge.config import Disturbance, Plant, Tag
 from nnedge.records import Array, Reading
 
 SPIKE_SPAN = 0.1  # of the range
 SPIKE_RATIO = 10  # times the largest recent change
 MEMORY = 0.97  # per step
 LIVELY = 0.12  # share of steps on which noise turns the reading round by more than one count
-REST_MARGIN = 1.4  # times the longest recent run of one value
+REST_MARGIN = 1.4  # times the longest recent run of one value, which chance may explain
 MOVED = 1e-3  # of an actuator's range
 
 
-def screen(tags: Mapping[str, Disturbance], values: Array, problems: list[str]) -> Array:
-    """The values, with NaN for each that is bad."""
-    screened = values.copy()
-    for i, ((name, tag), value) in enumerate(zip(tags.items(), values.tolist(), strict=True)):
-        low, high = tag.range
-        if not low <= value <= high:
-            screened[i] = nan
-            outside = f"{name} = {value:g} is outside its range, {low:g} to {high:g}"
-            problems.append(f"{name} has no valid value" if isnan(value) else outside)
-    return screened
+def checked(name: str, tag: Tag, value: float, problems: list[str]) -> float:
+    """The value, or NaN if it is bad, with the reason added to `problems`."""
+    low, high = tag.range
+    if low <= value <= high:
+        return value
+    outside = f"{name} = {value:g} is outside its range, {low:g} to {high:g}"
+    problems.append(f"{name} has no valid value" if isnan(value) else outside)
+    return nan
+
+
+def screen(tags: Mapping[str, Tag], values: Array, problems: list[str]) -> Array:
+    pairs = zip(tags.items(), values.tolist(), strict=True)
+    return np.array([checked(name, tag, value, problems) for (name, tag), value in pairs])
 
 
 def trip_of(tags: Mapping[str, Disturbance], values: Array) -> str | None:
@@ -45,19 +48,22 @@ class Sensor:
         self._moved = MOVED * np.array([tag.span for tag in plant.manipulated.values()])
         self._last = self._expected = nan
         self._count = inf  # the smallest change yet seen
-        self._change = self._largest = 0.0
+        self._change = 0.0  # the last that was not zero
+        self._largest = 0.0  # of the recent changes, seen or expected
         self._jumped = False
-        self._moves_then = self._moved
+        self._moves_then = self._moved  # the moves when the reading last changed
         self.forget()
 
     def forget(self) -> None:
         """Another controller has taken over, so the reading may well rest where it did not before."""
-        self._liveliness = self._longest_rest = 0.0
-        self._repeats = self._odd_repeats = 0
+        self._liveliness = 0.0  # see LIVELY
+        self._longest_rest = 0.0  # the longest recent run of one value
+        self._repeats = 0  # the present run
+        self._odd_repeats = 0  # those of them that were `stuck` although the actuators had moved
 
     @property
     def stuck(self) -> bool:
-        """A noisy sensor rests longer than chance explains: too early to act on, but not to be learnt from."""
+        """A noisy sensor rests longer than chance explains: too early to act on, but not to be learnt."""
         noisy, by_chance = self._liveliness > LIVELY, ceil(REST_MARGIN * self._longest_rest)
         return noisy and self._repeats > by_chance and self._last not in self._tag.range
 
