@@ -7,7 +7,7 @@ from nnedge.cli import commands
 from nnedge.config import Controlled, Manipulated, parse_plant
 from nnedge.config.section import Section
 from tests.rigs import ROOT
-from tools.walk import blocks
+from tools.walk.manual import blocks
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 MANUAL = "".join(page.read_text(encoding="utf-8") for page in PAGES)

@@ -4,6 +4,7 @@
 set -euo pipefail
 
 declare -A rigs=(
+  [python]="python3-venv python3-dev"
   [modbus]="libmodbus-dev mbpoll socat"
   [arm]="gcc-aarch64-linux-gnu gcc-arm-linux-gnueabihf libc6-dev-arm64-cross libc6-dev-armhf-cross qemu-user"
   [arm-python]="mmdebstrap"

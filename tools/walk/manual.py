@@ -1,7 +1,4 @@
-"""Run the tutorial's commands, then the manual's Python, in the present folder: python tools/walk.py
-
-It uses the `nnedge` and `python` on PATH, and nothing from the checkout but its docs and examples.
-"""
+"""The tutorial's commands, the manual's Python and the examples, run as they stand."""
 
 import re
 import shlex
@@ -11,7 +8,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 STARTING = 60  # seconds that a command in the background may take to answer
 
 
@@ -37,7 +34,7 @@ def tutorial(running: ExitStack) -> None:
         print(*done.stdout.splitlines()[-25:], sep="\n")
 
 
-def main() -> None:
+def follow_the_manual() -> None:
     with ExitStack() as running:
         tutorial(running)
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))):
@@ -47,7 +44,3 @@ def main() -> None:
     for example in sorted(ROOT.glob("examples/*.py")):
         print(f"$ python examples/{example.name}", flush=True)
         subprocess.run(["python", example], check=True, stdout=subprocess.DEVNULL)
-
-
-if __name__ == "__main__":
-    main()
