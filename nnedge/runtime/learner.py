@@ -38,6 +38,7 @@ class Learner:
         self._stopping = False
 
     def run(self) -> None:
+        """Between rounds of learning: follow a change of model, undo bad learning, or take a snapshot."""
         supervisor, loaded = self._supervisor, self.loaded
         self._trusted = self._checkpoint(loaded)
         number = supervisor.number
@@ -77,8 +78,8 @@ class Learner:
     def _checkpoint(self, loaded: Loaded, to_disk: bool = True) -> bytes:
         number = self._supervisor.number - 1  # of the newest sample
         self.snapshot = state = archive.pack(loaded.engine.state())
-        if to_disk and (model := loaded.model):
-            self._writer.save(f"model {model.id}", lambda: self._models.save_learnt(model.id, number, state))
+        if to_disk and (key := loaded.checkpoint) is not None:
+            self._writer.save(f"checkpoint {key}", lambda: self._models.save_learnt(key, number, state))
         return state
 
     def _unlearn(self, loaded: Loaded) -> None:

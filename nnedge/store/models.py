@@ -2,6 +2,7 @@
 
 import json
 import time
+import zlib
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -28,6 +29,7 @@ class StoredModel:
 class Loaded:
     engine: Engine
     model: StoredModel | None = None  # none if the law needs no model
+    checkpoint: int | None = None  # what `save_learnt` files its online learning under; none keeps nothing
     number: int | None = None  # the last sample that its online learning had seen
 
     @property
@@ -67,36 +69,43 @@ class Models:
         if as_trained:
             self._store.query("DELETE FROM checkpoints WHERE model = ?", model)
 
-    def save_learnt(self, model: int, number: int, state: bytes) -> None:
-        self._store.query("REPLACE INTO checkpoints VALUES (?, ?, ?, ?)", model, time.time(), number, state)
+    def save_learnt(self, checkpoint: int, number: int, state: bytes) -> None:
+        row = checkpoint, time.time(), number, state
+        self._store.query("REPLACE INTO checkpoints VALUES (?, ?, ?, ?)", *row)
 
     def load(self, model: int | None = None, as_trained: bool = False) -> Loaded:
         """An engine that goes on from a model (by default the active one) and from all it has learnt."""
-        store, engine = self._store, build_engine(self._plant)
-        model = self.active if model is None else model
+        engine = build_engine(self._plant)
+        try:
+            stored, state = self._find(model or self.active)
+            checkpoint = stored.id
+        except InputError:
+            if model or not engine.ready:
+                raise
+            # A law that needs no model keeps what it learnt until its own settings are edited.
+            settings = json.dumps([_shape(self._plant), self._plant.control.model_dump(include={"pid"})])
+            stored, state, checkpoint = None, None, -zlib.crc32(settings.encode())
+        learnt = self._store.query("SELECT number, state FROM checkpoints WHERE model = ?", checkpoint)
+        number, state = learnt[0] if learnt and not as_trained else (None, state)
+        if state is not None:
+            what = f"model {stored.id}" if stored else "what the law has learnt"
+            engine.restore(archive.unpack(state, f"{what} in {self._store.path}"))
+        return Loaded(engine, stored, checkpoint, number)
+
+    def _find(self, model: int | None) -> tuple[StoredModel, bytes]:
+        folder = self._store.folder
         if model is None:
-            if engine.ready:
-                return Loaded(engine)
-            raise InputError(f"{store.folder} holds no model yet: run `nnedge train` first")
-        found = store.query(
-            "SELECT time, summary, shape, state FROM models WHERE id = ?", min(model, 1 << 62)
-        )
-        if not found:
-            raise InputError(f"{store.folder} holds no model {model}; `nnedge models` lists those it has")
+            raise InputError(f"{folder} holds no model yet: run `nnedge train` first")
+        sql = "SELECT time, summary, shape, state FROM models WHERE id = ?"
+        if not (found := self._store.query(sql, min(model, 1 << 62))):
+            raise InputError(f"{folder} holds no model {model}; `nnedge models` lists those it has")
         trained, summary, shape, state = found[0]
         if differences := _differences(json.loads(shape), _shape(self._plant)):
-            if engine.ready:
-                return Loaded(engine)
             raise InputError(
                 f"model {model} does not match plant.toml: {'; '.join(differences)}. "
                 "Change plant.toml back, or train again."
             )
-        number = None
-        if not as_trained:
-            learnt = store.query("SELECT number, state FROM checkpoints WHERE model = ?", model)
-            number, state = learnt[0] if learnt else (None, state)
-        engine.restore(archive.unpack(state, f"model {model} in {store.path}"))
-        return Loaded(engine, _stored(model, trained, summary), number)
+        return _stored(model, trained, summary), state
 
 
 def _stored(model: int, trained: float, summary: str) -> StoredModel:

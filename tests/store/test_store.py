@@ -4,12 +4,14 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from nnedge import archive
 from nnedge.config import Plant
 from nnedge.control.build import build_engine
 from nnedge.errors import Failure, InputError
 from nnedge.records import Event
 from nnedge.sim.lines import Rebar
 from nnedge.store import Journal, Models, Store, journal
+from tests.control.bench import plant_of
 
 
 @pytest.fixture
@@ -53,6 +55,22 @@ def test_other_tags_are_refused_with_the_difference_and_see_no_samples(store):
     with pytest.raises(InputError, match=r"disturbances was .*'Tf'\] and is now .*'Tx'\]"):
         Models(store, plant).load()
     assert not len(Journal(store, plant).recording())
+
+
+def test_a_law_with_no_model_keeps_what_it_learnt_until_its_gains_are_edited(store):
+    def neuron(gain):
+        control = {"law": "neuron", "pid": {"u": {"gain": gain, "integral_time": 10.0}}}
+        return Models(store, plant_of("dynamic", control=control))
+
+    fresh = neuron(1.0).load()
+    state = fresh.engine.state()
+    first = state["neuron"]["weights"]
+    state["neuron"]["weights"] = 3 * first
+    neuron(1.0).save_learnt(fresh.checkpoint, 7, archive.pack(state))
+    assert neuron(1.0).load().engine.state()["neuron"]["weights"] == pytest.approx(3 * first)
+    assert neuron(2.0).load().engine.state()["neuron"]["weights"] == pytest.approx(2 * first)
+    with pytest.raises(InputError, match="no model 1"):
+        neuron(1.0).load(1)
 
 
 def test_the_oldest_rows_and_events_give_way_at_the_cap(store, monkeypatch):
