@@ -5,11 +5,20 @@ import os
 import pkgutil
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
 from nnedge.cli import commands
 from nnedge.errors import Failure, InputError
+
+
+def _options(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+    if version:
+        from importlib import metadata
+
+        print("nnedge", metadata.version("nnedge"))
+        raise typer.Exit
 
 
 def main() -> None:
@@ -25,9 +34,10 @@ def main() -> None:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    app.callback()(lambda: None)
+    app.callback(invoke_without_command=True)(_options)
     for module in pkgutil.iter_modules(commands.__path__):
-        app.command(module.name)(import_module(f"{commands.__name__}.{module.name}").command)
+        command = import_module(f"{commands.__name__}.{module.name}").command
+        app.command(module.name, short_help=command.__doc__.splitlines()[0])(command)
     try:
         app(prog_name="nnedge")
     except (InputError, Failure, OSError) as error:

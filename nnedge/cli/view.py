@@ -49,10 +49,8 @@ def _show(loop: Loop, progress: Callable[[], str], step_lines: bool) -> None:
             stopped = loop.stopped.wait(REFRESH)
             steps = [entry for entry in deque(loop.steps.copy(), LINES_PER_REFRESH) if entry[0] > last_step]
             events = [entry for entry in loop.events.copy() if entry[0] > last_event]
-            last_step, last_event = (
-                steps[-1][0] if steps else last_step,
-                events[-1][0] if events else last_event,
-            )
+            last_step = steps[-1][0] if steps else last_step
+            last_event = events[-1][0] if events else last_event
             lines = [(when, event_line(event.level, event.message, when)) for _, when, event in events]
             if console.is_terminal:
                 live.update(Group(Text(), described(status_of(loop)), Text(progress())), refresh=True)

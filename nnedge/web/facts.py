@@ -54,10 +54,8 @@ class Facts:
         with Store(self._folder) as store:
             journal = Journal(store, self._plant)
             steps = chain(journal.steps(now - seconds), [np.frombuffer(unsaved, journal.step_type)])
-            lines, switches = (
-                thinned(self._plant, steps, seconds),
-                journal.times_of("weight-switch", now - seconds),
-            )
+            lines = thinned(self._plant, steps, seconds)
+            switches = journal.times_of("weight-switch", now - seconds)
         switches += [event["time"] for event in self.status()["events"] if event["kind"] == "weight-switch"]
         return lines | {"now": now, "switches": sorted(set(switches))}
 

@@ -20,15 +20,17 @@ FIELDS = {
 
 
 def thinned(plant: Plant, batches: Iterable[Rows], seconds: float) -> dict[str, Any]:
-    """Each bucket of time gives two points: its lowest value and its highest. No step is counted twice."""
+    """Each bucket of time gives two points, its lowest value and its highest. No step is counted twice."""
     pairs, last = [], -1
     for rows in batches:
         rows = rows[np.searchsorted(rows["number"], last, "right") :]
         starts = np.flatnonzero(np.diff(rows["time"] // (seconds / BUCKETS), prepend=-1))
         pair = np.empty((len(starts), 2), rows.dtype)
         for field in ("time", *FIELDS):
-            for end, extreme in enumerate((np.fmin, np.fmax)):
-                pair[field][:, end] = extreme.reduceat(rows[field], starts)
+            values = rows[field]
+            low, high = np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)
+            falling = high - values[starts] < values[starts] - low  # or the line would be a zigzag
+            pair[field] = np.stack([np.where(falling, high, low), np.where(falling, low, high)], axis=1)
         pairs.append(pair.ravel())
         last = rows["number"].max(initial=last)
     points = np.concatenate(pairs)

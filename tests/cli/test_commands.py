@@ -2,6 +2,7 @@ import json
 import re
 import signal
 import subprocess
+from importlib import metadata
 
 import numpy as np
 import pytest
@@ -116,3 +117,8 @@ def test_a_step_test_that_ends_early_goes_safe_and_keeps_its_rows(site, ending):
         assert "latched" in site.nnedge("steptest", *again).stderr
         assert site.nnedge("set", "--reset").returncode == 0
         assert "latched" not in site.nnedge("steptest", *again).stderr
+
+
+def test_it_tells_its_version():
+    told = subprocess.run([*NNEDGE, "--version"], capture_output=True, text=True, check=True)
+    assert told.stdout == f"nnedge {metadata.version('nnedge')}\n"

@@ -99,6 +99,9 @@ def test_thinning_keeps_spikes_and_gaps(tmp_path):
     rows["controlled"][[777, 778, 99_999], 0] = 5, np.nan, -3
     values = thinned(Rebar.plant, [rows[:0], rows[:800], rows[500:]], 2e5)["controlled"]["Ts"]
     assert len(values) <= 2 * BUCKETS + 1 and [v for v in values if v != 0] == [5, None, -3]
+    rows["controlled"][:, 0] = -rows["number"]
+    values = thinned(Rebar.plant, [rows[:60_000]], 2e5)["controlled"]["Ts"]
+    assert values == sorted(values, reverse=True)
 
 
 def test_a_stalled_client_or_a_dead_server_never_disturbs_control(site):

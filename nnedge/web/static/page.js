@@ -146,8 +146,10 @@ async function refreshStatus() {
 
 async function refreshTrends() {
   const seconds = +$("#window").value, trend = await get(`api/trend?seconds=${seconds}`, 30000);
+  const began = Date.now();
   if (seconds === +$("#window").value) drawTrends(status, trend, seconds);
-  trendDue = Date.now() + Math.max(1000, seconds); // about once a pixel
+  // About once a pixel, and so seldom that a browser on the controller's own cores leaves them to control.
+  trendDue = Date.now() + Math.max(1000, seconds, Math.min(5000, 50 * (Date.now() - began)));
 }
 
 async function keep(refresh) {
