@@ -77,7 +77,7 @@ def from_commands(wide: Wide) -> Timings:
                     plc.step(5)
                 command("status plant.toml")  # the page's process starts after the loop
                 yield "`status`", command("status plant.toml")
-                yield "`set`", command("set plant.toml --setpoint y0=51")
+                yield "`set`", command("set plant.toml --learning on")
                 yield from from_the_page(address_of(Path("plant.state"))["url"])
             finally:
                 running.terminate()
