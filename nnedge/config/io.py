@@ -24,6 +24,24 @@ class Io(Section):
     private_key: str | None = None
     server_certificate: str | None = None
 
+    @property
+    def scheme(self) -> str:
+        scheme, colon, _ = self.url.partition(":")
+        return scheme.strip().lower() if colon else ""
+
+    @property
+    def is_board(self) -> bool:
+        return self.scheme == "board"
+
+    @property
+    def is_plc(self) -> bool:
+        """Whether the device has a program that can watch a heartbeat. Boards and instruments have none."""
+        return self.scheme not in ("board", "serial")
+
+    @property
+    def is_serial(self) -> bool:
+        return self.scheme in ("board", "serial", "modbus-rtu")
+
     @model_validator(mode="after")
     def _login_is_whole(self) -> Self:
         if bool(self.password_env) + bool(self.password_file) != bool(self.user):
@@ -31,6 +49,6 @@ class Io(Section):
         files = self.certificate, self.private_key, self.server_certificate
         if any(files) and not all(files):
             raise ValueError("certificate, private_key and server_certificate go together; give all three")
-        if (self.user or self.certificate) and not self.url.strip().lower().startswith("opc.tcp:"):
+        if (self.user or self.certificate) and self.scheme != "opc.tcp":
             raise ValueError("only opc.tcp:// has logins and certificates; remove them")
         return self

@@ -44,7 +44,6 @@ ReadWritePaths={state}
 [Install]
 WantedBy=multi-user.target
 """
-_SERIAL_SCHEMES = ("board:", "modbus-rtu:", "serial:")
 _SLOWEST_SCAN = 10  # in time-outs: a scan makes several requests, and may reconnect first
 
 
@@ -58,6 +57,8 @@ def unit_text(plant: Plant, plant_file: Path, state: Path, user: str, options: l
     if user == "root" or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.-]*", user):
         raise InputError(f"--user {user!r}: name an ordinary user; the controller needs no privileges")
     io = io_of(plant)
+    if io.password_env:
+        raise InputError("io.password_env: a service does not inherit your environment; use password_file")
     arguments = ["-P", "-m", "nnedge", "run", str(plant_file), "--state", str(state), *options]
     for text in (sys.executable, *arguments):
         if not text.isprintable():
@@ -68,7 +69,7 @@ def unit_text(plant: Plant, plant_file: Path, state: Path, user: str, options: l
         ),
         folder=str(plant_file.parent).replace("%", "%%"),
         user=user,
-        groups="SupplementaryGroups=dialout\n" if io.url.lower().startswith(_SERIAL_SCHEMES) else "",
+        groups="SupplementaryGroups=dialout\n" if io.is_serial else "",
         watchdog=math.ceil(BOOT_TIME + _SLOWEST_SCAN * max(io.timeout, 1)),
         state=_quoted(str(state)),
     )

@@ -32,18 +32,9 @@ _DRIVERS = {
 def make_port(io: Io, addresses: Mapping[str, str]) -> Port:
     """Check the URL and the addresses, given by their keys in plant.toml. Opens nothing."""
     with _blaming("io.url"):
-        url = Url(io.url)
+        url = Url(io)
         driver = _load(url.scheme)
-    places: dict[str, Place] = {}
-    for key, address in addresses.items():
-        with _blaming(f"{key} = {address!r:.80}"):
-            places[key] = driver.locate(address)
-            if _is_written(key) and not places[key].writable:
-                raise InputError(f"nnedge writes this, but it can only be read; {driver.WRITABLE}")
-            if not places[key].readable and not _is_written(key):
-                raise InputError("nnedge reads this, but it is a command; write a question, with no {}")
-            if not places[key].readable and key.endswith(".address") and _readback(key) not in addresses:
-                raise InputError('a command cannot be read, so add a question, such as readback = "R1"')
+    places = {key: _locate(driver, key, addresses) for key in addresses}
     for ours, other in product(filter(_is_written, places), places):
         own_readback = other == _readback(ours) and places[ours] == places[other]
         if other != ours and places[ours].overlaps(places[other]) and not own_readback:
@@ -56,6 +47,18 @@ def make_port(io: Io, addresses: Mapping[str, str]) -> Port:
     return port
 
 
+def _locate(driver: ModuleType, key: str, addresses: Mapping[str, str]) -> Place:
+    with _blaming(f"{key} = {addresses[key]!r:.80}"):
+        place: Place = driver.locate(addresses[key])
+        if _is_written(key) and not place.writable:
+            raise InputError(f"nnedge writes this, but it can only be read; {driver.WRITABLE}")
+        if not place.readable and not _is_written(key):
+            raise InputError("nnedge reads this, but it is a command; write a question, with no {}")
+        if not place.readable and key.endswith(".address") and _readback(key) not in addresses:
+            raise InputError('a command cannot be read, so add a question, such as readback = "R1"')
+    return place
+
+
 def _is_written(key: str) -> bool:
     return key in ("io.heartbeat", "io.ack") or (key.startswith("manipulated.") and key.endswith(".address"))
 
@@ -66,7 +69,7 @@ def _readback(key: str) -> str:
 
 def _load(scheme: str) -> ModuleType:
     if scheme not in _DRIVERS:
-        hint = f"did you mean {nearest(scheme, _DRIVERS)}://? " if scheme else ""
+        hint = f"did you mean {nearest(scheme, _DRIVERS)}://? " if scheme[:1].isalpha() else ""
         raise InputError(f"unknown protocol; {hint}It starts with one of {'://, '.join(_DRIVERS)}://")
     module, library, extra = _DRIVERS[scheme]
     # Each fault reaches the user once, as a PortError. The libraries would log it again, with tracebacks.

@@ -11,13 +11,16 @@ import numpy as np
 from nnedge.config import Plant, Tag
 from nnedge.config.io import Io
 from nnedge.errors import InputError
+from nnedge.io import raw
+from nnedge.io.board import BoardPort
 from nnedge.io.drivers import make_port
 from nnedge.io.port import Port, PortError
-from nnedge.records import Array, Orders, Reading
+from nnedge.records import Array, Event, Orders, Reading
 
 _SIGNALS = ("trigger", "result_part", "heartbeat", "ack", "enable", "alive")
 _REREADS = 3
 _IDLE = 10.0  # seconds; a PLC may drop a connection that is idle for longer, which is no fault
+_ECHO = Event("serial-echo", "The serial line echoes our own bytes; they are dropped, and control goes on")
 
 
 def io_of(plant: Plant) -> Io:
@@ -40,40 +43,34 @@ def addresses_of(plant: Plant) -> dict[str, str]:
 
 
 def port_of(plant: Plant) -> Port:
-    if io_of(plant).url.startswith("board:"):
-        from nnedge.io.board import BoardPort
-
-        return BoardPort(plant)
-    return make_port(io_of(plant), addresses_of(plant))
+    io = io_of(plant)
+    return BoardPort(plant) if io.is_board else make_port(io, addresses_of(plant))
 
 
 class Link:
     """Any call opens the port if need be, and one that fails closes it, so the next call is the retry."""
 
     def __init__(self, plant: Plant) -> None:
-        addresses = addresses_of(plant)
         self._port, self._open = port_of(plant), False
+        addresses = addresses_of(plant)
         self._outputs = {name: (tag, str(tag.address)) for name, tag in plant.manipulated.items()}
+        self._ranges = plant.ranges(plant.manipulated.values())
         self._signals = {key: addresses[f"io.{key}"] for key in _SIGNALS if f"io.{key}" in addresses}
         self._counters = [self._signals[key] for key in ("trigger", "result_part") if key in self._signals]
-        self._sources: list[tuple[Tag, str | None]] = [
-            *((tag, tag.address) for tag in plant.controlled.values()),
-            *((tag, tag.readback or tag.address) for tag in plant.manipulated.values()),
-            *((tag, tag.address) for tag in plant.disturbances.values()),
-            *((tag, tag.setpoint_address) for tag in plant.controlled.values()),
+        self._sources: list[list[tuple[Tag, str | None]]] = [  # of the arrays of a `Reading`
+            [(tag, tag.address) for tag in plant.controlled.values()],
+            [(tag, tag.readback or tag.address) for tag in plant.manipulated.values()],
+            [(tag, tag.address) for tag in plant.disturbances.values()],
+            [(tag, tag.setpoint_address) for tag in plant.controlled.values()],
         ]
-        flags = [self._signals.get(key) for key in ("ack", "enable", "alive")]
-        self._values = list(dict.fromkeys(filter(None, [*(address for _, address in self._sources), *flags])))
-        edges = np.cumsum(
-            [0, len(plant.controlled), len(plant.manipulated), len(plant.disturbances)]
-        ).tolist()
-        self._roles = [slice(*ends) for ends in zip(edges, [*edges[1:], None], strict=True)]
-        self._ranges = plant.ranges(plant.manipulated.values())
+        scanned = [address for group in self._sources for _, address in group]
+        scanned += [self._signals.get(key) for key in ("ack", "enable", "alive")]
+        self._scanned = list(dict.fromkeys(filter(None, scanned)))
         # A board has no heartbeat: it goes to the safe values unless its outputs keep being written.
-        self._rewrites = io_of(plant).url.startswith("board:")
+        self._rewrites = io_of(plant).is_board
         self._position = self._written = np.full(len(self._outputs), nan)
-        self._count: int | None = None
-        self._beats, self._read_at = 0, 0.0
+        self._count: int | None = None  # the trigger's, as last read
+        self._beats, self._read_at, self._echoed = 0, 0.0, False
 
     def read(self) -> Reading:
         last, self._read_at = self._read_at, time.monotonic()
@@ -88,11 +85,15 @@ class Link:
             return self._write(orders)
         except PortError:
             if orders.moves is not None and orders.window is None and len(orders.moves) > 1:
-                # One output that is refused must not keep the others from their safe values.
-                for alone in np.eye(len(orders.moves), dtype=bool):
-                    with suppress(PortError):
-                        self._write(Orders(np.where(alone, orders.moves, nan)))
+                self._write_singly(orders.moves)
             raise
+
+    def take_events(self) -> list[Event]:
+        """What has happened on the link that raised no error. An echo is told once in a run."""
+        if self._echoed or not self._port.echoes():
+            return []
+        self._echoed = True
+        return [_ECHO]
 
     def close(self) -> None:
         self._open = False
@@ -100,20 +101,40 @@ class Link:
 
     def _read(self) -> Reading:
         with self._connected():
-            counts, raw = self._read_whole()
-            values = np.array([raw[at] * tag.scale + tag.offset if at else nan for tag, at in self._sources])
-            controlled, self._position, disturbances, setpoints = (values[role] for role in self._roles)
-            signals = {key: raw.get(address, nan) for key, address in self._signals.items()}
-            advance, unanswered, result_age = None, False, 1
-            if counts:
-                count, wrap = counts[0], self._wrap("trigger")
-                advance, self._count = 0 if self._count is None else (count - self._count) % wrap, count
-                unanswered = "ack" in signals and signals["ack"] != self._as_counter("ack", count)
-                if len(counts) > 1:
-                    result_age = (count - counts[1]) % min(wrap, self._wrap("result_part"))
+            counts, values = self._read_one_part()
+        controlled, self._position, disturbances, setpoints = (
+            np.array([raw.scaled(tag, values[address]) if address else nan for tag, address in group])
+            for group in self._sources
+        )
+        signals = {key: values.get(address, nan) for key, address in self._signals.items()}
+        advance, unanswered, result_age = None, False, 1
+        if counts:
+            count, modulus = counts[0], raw.modulus(self._type_of("trigger"))
+            advance, self._count = 0 if self._count is None else (count - self._count) % modulus, count
+            unanswered = "ack" in signals and signals["ack"] != raw.wrapped(count, self._type_of("ack"))
+            if len(counts) > 1:
+                result_age = (count - counts[1]) % min(modulus, raw.modulus(self._type_of("result_part")))
         enabled = abs(signals.get("enable", 1)) > 0  # and not NaN
         tags = controlled, self._position, disturbances, setpoints
         return Reading(*tags, advance, unanswered, result_age, enabled, signals.get("alive"))
+
+    def _read_one_part(self) -> tuple[list[int], dict[str, float]]:
+        """The counters, and tags that belong to them: a new count is read again after its tags."""
+        counts = self._read_counters()
+        for _ in range(_REREADS):
+            values = dict(zip(self._scanned, self._port.read(self._scanned), strict=True))
+            if not counts or counts[0] == self._count:
+                return counts, values
+            before, counts = counts, self._read_counters()
+            if counts == before:
+                return counts, values
+        raise PortError("the trigger changes faster than the tags can be read")
+
+    def _read_counters(self) -> list[int]:
+        counts = self._port.read(self._counters) if self._counters else []
+        if not isfinite(sum(counts)):
+            raise PortError("the trigger's count has bad quality")
+        return [int(count) for count in counts]
 
     def _write(self, orders: Orders) -> Array:
         written = np.full(len(self._outputs), nan)
@@ -123,52 +144,39 @@ class Link:
             moves = np.where(np.isnan(moves), standing, moves)
         lows, highs = orders.window or self._ranges
         with self._connected():
-            outputs, signals = {}, {}
+            outputs = {}
             for i, (tag, address) in enumerate(self._outputs.values()):
                 if not isnan(moves[i]):
-                    outputs[address] = _to_raw(
-                        tag, self._port.number_type(address), moves[i], lows[i], highs[i]
-                    )
-                    written[i] = outputs[address] * tag.scale + tag.offset
-            if orders.heartbeat and "heartbeat" in self._signals:
-                self._beats += 1
-                signals[self._signals["heartbeat"]] = self._as_counter("heartbeat", self._beats)
-            if orders.ack and "ack" in self._signals and self._count is not None:
-                signals[self._signals["ack"]] = self._as_counter("ack", self._count)
-            for values in (outputs, signals):  # apart, so that no ack overtakes its moves
+                    kind = self._port.number_type(address)
+                    outputs[address] = raw.of_move(tag, kind, moves.item(i), (lows.item(i), highs.item(i)))
+                    written[i] = raw.scaled(tag, outputs[address])
+            for values in (outputs, self._counts_for(orders)):  # apart, so that no ack overtakes its moves
                 if values:
                     self._port.write(values)
         self._written = written
         return written
 
-    def _read_whole(self) -> tuple[list[int], dict[str, float]]:
-        """The counters, and tags that belong to them: a new count is read again after its tags."""
-        counts = self._read_counters()
-        for _ in range(_REREADS):
-            raw = dict(zip(self._values, self._port.read(self._values), strict=True))
-            if not counts or counts[0] == self._count:
-                return counts, raw
-            before, counts = counts, self._read_counters()
-            if counts == before:
-                return counts, raw
-        raise PortError("the trigger changes faster than the tags can be read")
+    def _counts_for(self, orders: Orders) -> dict[str, float]:
+        self._beats += orders.heartbeat
+        due = {
+            "heartbeat": self._beats if orders.heartbeat else None,
+            "ack": self._count if orders.ack else None,
+        }
+        return {
+            self._signals[signal]: raw.wrapped(count, self._type_of(signal))
+            for signal, count in due.items()
+            if count is not None and signal in self._signals
+        }
 
-    def _read_counters(self) -> list[int]:
-        counts = self._port.read(self._counters) if self._counters else []
-        if not isfinite(sum(counts)):
-            raise PortError("the trigger's count has bad quality")
-        return [int(count) for count in counts]
+    def _write_singly(self, moves: Array) -> None:
+        """One output that is refused must not keep the others from their safe values."""
+        for alone in np.eye(len(moves), dtype=bool):
+            # A link that is down ends the attempt here, and does not cost a time-out for each output.
+            with self._connected(), suppress(PortError):
+                self._write(Orders(np.where(alone, moves, nan)))
 
-    def _wrap(self, signal: str) -> int:
-        kind = self._port.number_type(self._signals[signal])
-        if kind.kind == "f":
-            return 2 ** (np.finfo(kind).nmant + 1)  # type: ignore[no-any-return]
-        return 2 if kind.kind == "b" else 1 << 8 * min(kind.itemsize, 4)
-
-    def _as_counter(self, signal: str, count: int) -> float:
-        wrap = self._wrap(signal)
-        lowest = -wrap // 2 if self._port.number_type(self._signals[signal]).kind == "i" else 0
-        return (count - lowest) % wrap + lowest
+    def _type_of(self, signal: str) -> np.dtype[Any]:
+        return self._port.number_type(self._signals[signal])
 
     @contextmanager
     def _connected(self) -> Iterator[None]:
@@ -189,25 +197,8 @@ class Link:
             kind = self._port.number_type(address)
             if kind.kind == "f":
                 continue
-            least, most = (0, 1) if kind.kind == "b" else (np.iinfo(kind).min, np.iinfo(kind).max)
-            if not all(least <= round((end - tag.offset) / tag.scale) <= most for end in tag.range):
-                raise InputError(
-                    f"manipulated.{name}: its range does not fit {kind}; change scale or the type"
-                )
+            least, most = raw.limits(kind)
+            if not all(least <= round(raw.unscaled(tag, end)) <= most for end in tag.range):
+                raise InputError(f"manipulated.{name}: its range does not fit {kind}; change scale or type")
             if abs(tag.scale) > min(tag.max_step or inf, tag.span):
-                raise InputError(
-                    f"manipulated.{name}: one count of {kind} is more than it may move; lower scale"
-                )
-
-
-def _to_raw(tag: Tag, kind: np.dtype[Any], value: float, low: float, high: float) -> float:
-    """The nearest value that the device can hold and that lies from `low` to `high`."""
-    least, most = sorted((end - tag.offset) / tag.scale for end in (low, high))
-    exact = min(max((value - tag.offset) / tag.scale, least), most)
-    if kind.kind != "f":
-        slack = 1e-9  # so that 0.3 / 0.1 counts as 3
-        return float(np.clip(round(exact), np.ceil(least - slack), np.floor(most + slack)))
-    raw = kind.type(exact)
-    if not least <= float(raw) <= most:
-        raw = np.nextafter(raw, kind.type(inf if float(raw) < least else -inf))
-    return float(raw)
+                raise InputError(f"manipulated.{name}: one count of {kind} is too big a move; lower scale")

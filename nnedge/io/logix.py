@@ -14,14 +14,15 @@ from pylogix.utils import parse_tag_name
 from nnedge.config.io import Io
 from nnedge.errors import InputError
 from nnedge.io import tcp
-from nnedge.io.place import Place, fitted
+from nnedge.io.place import Place
 from nnedge.io.port import Port, PortError
+from nnedge.io.raw import fitted
 from nnedge.io.url import Url
 
 _MEMBER = r"[a-z_][\w:]{0,90}(?:\[(?:0|[1-9]\d{0,8})(?:,(?:0|[1-9]\d{0,8})){0,2}\])?"
 _TAG = re.compile(rf"({_MEMBER}(?:\.{_MEMBER}){{0,9}})(?:\.([1-5]?\d|6[0-3]))?", re.ASCII | re.IGNORECASE)
 _TYPES = dict(enumerate(["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"], start=0xC2))  # CIP's
-_HEADER = 24
+_HEADER = 24  # bytes of an EtherNet/IP frame; the third and fourth give the length of the rest
 
 
 def locate(address: str) -> Place:
@@ -55,7 +56,7 @@ class _Connection(Connection):  # type: ignore[misc]
         return data
 
 
-class LogixPort:
+class LogixPort(Port):
     def __init__(self, host: str, port: int, slot: int, micro800: bool, timeout: float) -> None:
         self._name = f"{host}:{port}"
         self._settings = host, slot, timeout, micro800, port
@@ -81,7 +82,7 @@ class LogixPort:
         self.read([address for address in values if address not in self._types])
         numbers = {address: fitted(value, self._types[address], address) for address, value in values.items()}
         with self._attempt():
-            for address, number in numbers.items():
+            for address, number in numbers.items():  # one by one, since a Micro800 takes no batch
                 if (status := self._plc.Write(address, number).Status) != "Success":
                     raise PortError(f"cannot write {address}: {status}")
 

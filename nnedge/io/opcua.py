@@ -2,37 +2,29 @@
 
 import asyncio
 import math
-import os
 from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from asyncua import ua
 from asyncua.client.client import Client
-from asyncua.crypto import security_policies, uacrypto
 from asyncua.sync import ThreadLoop
 from asyncua.ua.attribute_ids import AttributeIds
 from asyncua.ua.ua_binary import nodeid_to_binary
-from cryptography import x509
 
 from nnedge.config.io import Io
 from nnedge.errors import InputError
 from nnedge.io import tcp
-from nnedge.io.place import Place, fitted
-from nnedge.io.port import Port, PortError
+from nnedge.io.opcua_security import Security
+from nnedge.io.place import Place
+from nnedge.io.port import Port, PortError, Refusal
+from nnedge.io.raw import fitted
 from nnedge.io.url import Url
 
 Result = TypeVar("Result")
 
-_POLICIES: dict[str, Any] = {
-    "none": None,
-    "basic256sha256": security_policies.SecurityPolicyBasic256Sha256,
-    "aes128sha256rsaoaep": security_policies.SecurityPolicyAes128Sha256RsaOaep,
-    "aes256sha256rsapss": security_policies.SecurityPolicyAes256Sha256RsaPss,
-}
 # The standard numbers its built-in types from 1, in this order.
 _TYPES = dict(enumerate(["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"], start=1))
 _DOUBLE = 11
@@ -46,7 +38,7 @@ _MISTAKES = (
 )
 _SESSION_TIMEOUT = 20.0  # a PLC has few sessions, and a lost link leaves one behind for this long
 _KEEP_ALIVE = 5.0
-_CONNECT_REQUESTS = 5
+_CONNECT_REQUESTS = 5  # opening takes this many, each with its own time-out
 
 
 @lru_cache(maxsize=4096)
@@ -68,65 +60,15 @@ def locate(address: str) -> Place:
 def make(url: Url, io: Io, addresses: Sequence[str]) -> Port:
     url.allow("security")
     host, port = url.host_and_port(4840, has_path=True)
-    # A login travels unencrypted only if the URL says so.
-    policy = url.choice("security", "basic256sha256" if io.certificate or io.user else "none", _POLICIES)
-    if policy != "none" and not io.certificate:
-        raise InputError(
-            "io.certificate: missing; add it, private_key and server_certificate to encrypt the link, "
-            "or end io.url with ?security=none"
-        )
-    if policy == "none" and io.certificate:
-        raise InputError("security=none would leave io.certificate unused; remove one of them")
     endpoint = f"opc.tcp://{f'[{host}]' if ':' in host else host}:{port}{url.path}"
-    return OpcUaPort(endpoint, io, _POLICIES[policy])
+    return OpcUaPort(endpoint, Security(url, io), io.timeout)
 
 
-def _file(io: Io, key: str) -> bytes:
-    try:
-        if not (path := Path(getattr(io, key)).expanduser()).is_absolute():
-            raise ValueError("give its full path")
-        return path.read_bytes()
-    except (OSError, ValueError, RuntimeError) as error:
-        raise InputError(f"io.{key}: {getattr(error, 'strerror', error)}") from None
-
-
-def _password(io: Io) -> str | None:
-    if io.password_file:
-        return _file(io, "password_file").decode("utf-8-sig", "replace").rstrip("\r\n")
-    if io.password_env and io.password_env not in os.environ:
-        raise InputError("io.password_env: it names an environment variable that is not set")
-    return os.environ.get(io.password_env or "")
-
-
-def _credential(io: Io, key: str) -> tuple[uacrypto.CertProperties, Any]:
-    content = _file(io, key)
-    form = "pem" if b"-----BEGIN" in content else "der"
-    load = uacrypto.load_private_key if key == "private_key" else uacrypto.load_certificate
-    try:
-        return uacrypto.CertProperties(content, form), asyncio.run(load(content, extension=form))
-    except (ValueError, TypeError):
-        raise InputError(
-            f"io.{key}: not a {key.split('_')[-1]} in PEM or DER form, without a password"
-        ) from None
-
-
-class OpcUaPort:
-    def __init__(self, endpoint: str, io: Io, policy: Any) -> None:
+class OpcUaPort(Port):
+    def __init__(self, endpoint: str, security: Security, timeout: float) -> None:
         self._endpoint = endpoint
-        self._timeout = io.timeout
-        self._login = io.user, _password(io)
-        self._policy = policy
-        self._application = "urn:nnedge"
-        if policy:
-            self._certificate, parsed = _credential(io, "certificate")
-            self._key, self._server = (
-                _credential(io, "private_key")[0],
-                _credential(io, "server_certificate")[0],
-            )
-            # Servers insist that we call ourselves what our certificate does.
-            with suppress(x509.ExtensionNotFound, IndexError):
-                names = parsed.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-                self._application = names.get_values_for_type(x509.UniformResourceIdentifier)[0]
+        self._security = security
+        self._timeout = timeout
         self._thread: ThreadLoop | None = None
         self._client: Any = None
         self._namespaces: list[str] = []
@@ -166,16 +108,8 @@ class OpcUaPort:
     async def _connect(self) -> None:
         client = self._client = Client(self._endpoint, self._timeout, _KEEP_ALIVE)
         client.name = client.description = "nnedge"
-        client.application_uri = self._application
         client.session_timeout = int(1000 * _SESSION_TIMEOUT)
-        user, password = self._login
-        if user:
-            client.set_user(user)
-            client.set_password(password or "")
-        if self._policy:
-            await client.set_security(
-                self._policy, self._certificate, self._key, server_certificate=self._server
-            )
+        await self._security.apply(client)
         await client.connect()
         self._namespaces = await client.get_namespace_array()
 
@@ -186,10 +120,10 @@ class OpcUaPort:
         for address, node, reading in zip(addresses, nodes, readings, strict=True):
             status, variant = reading.StatusCode or ua.StatusCode(), reading.Value or ua.Variant()
             if status.name in _MISTAKES:
-                raise PortError(f"cannot read {address}: {status.name}")
+                raise Refusal(f"cannot read {address}: {status.name}")
             if variant.Value is not None:
                 if variant.VariantType.value not in _TYPES or variant.is_array:
-                    raise PortError(f"{address} is not a single number or bit")
+                    raise Refusal(f"{address} is not a single number or bit")
                 self._types[address] = variant.VariantType.value
             elif address not in self._types:
                 declared = await self._client.get_node(node).read_data_type_as_variant_type()
@@ -205,14 +139,14 @@ class OpcUaPort:
         results = await self._client.uaclient.write_attributes(nodes, values, AttributeIds.Value)
         for address, status in zip(variants, results, strict=True):
             if not status.is_good():
-                raise PortError(f"cannot write {address}: {status.name}")
+                raise Refusal(f"cannot write {address}: {status.name}")
 
     def _node(self, address: str) -> ua.NodeId:
         node = _node_id(address)
         if not (uri := getattr(node, "NamespaceUri", None)):
             return node
         if uri not in self._namespaces:
-            raise PortError(f"it has no namespace {uri}, only {', '.join(self._namespaces)}")
+            raise Refusal(f"it has no namespace {uri}, only {', '.join(self._namespaces)}")
         return ua.NodeId(node.Identifier, ua.Int16(self._namespaces.index(uri)))
 
     def _run(self, work: Coroutine[Any, Any, Result], requests: int = 1) -> Result:
@@ -221,8 +155,8 @@ class OpcUaPort:
             raise PortError(f"{self._endpoint}: not connected")
         try:
             result: Result = self._thread.post(asyncio.wait_for(work, requests * self._timeout))
-        except PortError as refusal:  # the session is sound, and is ended politely
-            raise PortError(f"{self._endpoint}: {refusal}") from None
+        except Refusal as refusal:  # the session is sound, so it is kept
+            raise Refusal(f"{self._endpoint}: {refusal}") from None
         except (Exception, asyncio.CancelledError) as error:
             self._drop()
             problem = str(error) or f"no answer within {self._timeout:g} s"
@@ -230,6 +164,8 @@ class OpcUaPort:
         return result
 
     def _drop(self) -> None:
+        """Hang up with no goodbye, which a dead link would make us wait for."""
+
         async def hang_up() -> None:
             self._client.uaclient.request_disconnect()
             if protocol := self._client.uaclient.protocol:

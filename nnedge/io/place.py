@@ -1,12 +1,8 @@
-"""What addresses of all protocols share: where a value lies, and what fits there."""
+"""What addresses of all protocols share: where a value lies, and which lie side by side."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
-
-import numpy as np
-
-from nnedge.io.port import PortError
+from typing import TypeVar
 
 
 @dataclass(frozen=True)
@@ -41,17 +37,3 @@ def neighbours(places: Iterable[AnyPlace], longest: int) -> list[tuple[Place, li
         else:
             runs.append((Place(place.area, place.start, place.size), [place]))
     return runs
-
-
-def fitted(value: float, kind: np.dtype[Any], address: str) -> bool | int | float:
-    """The value as the device's type holds it. One that would wrap, overflow or be cut is refused."""
-    value = float(value)
-    if kind.kind == "f":
-        if abs(value) <= float(np.finfo(kind).max):
-            return value
-    elif kind.kind == "b":
-        if value in (0, 1):
-            return bool(value)
-    elif value.is_integer() and np.iinfo(kind).min <= value <= np.iinfo(kind).max:
-        return int(value)
-    raise PortError(f"{address}: {value:g} does not fit in {kind.name}")

@@ -12,6 +12,10 @@ class PortError(Failure):
     """The link is down, or the device refused or was late. The caller closes the port and opens it again."""
 
 
+class Refusal(PortError):
+    """The device answered, and said no. The port can still be used."""
+
+
 class Port(Protocol):
     """Raw values by address. One thread uses it, and no request outlasts `io.timeout`."""
 
@@ -28,3 +32,7 @@ class Port(Protocol):
 
     def close(self) -> None:
         """Never raises, and may be called on a closed port."""
+
+    def echoes(self) -> bool:
+        """Whether our own bytes come back to us, as they do through some serial adapters."""
+        return False

@@ -7,14 +7,17 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import islice
+from timeit import repeat
 
 from nnedge.config import Plant, Tag
 from nnedge.io.link import addresses_of, io_of, port_of
 from nnedge.io.modbus.address import lookalikes
-from nnedge.io.port import Port, PortError
+from nnedge.io.port import Port, PortError, Refusal
+from nnedge.io.raw import scaled
 
 ROUND_TRIPS = 5
 HINTS = 3
+TIME_OUTS = 3  # in a row, after which the device is taken to be gone
 _TINY = 1e-9  # of the range. A float with its words swapped is often a number this near 0
 
 
@@ -31,79 +34,86 @@ class Finding:
 
 def probe(plant: Plant) -> tuple[list[Finding], float | None]:
     """A finding per address, and the median seconds to read all those that can be read."""
-    addresses = addresses_of(plant)
     with closing(port_of(plant)) as port:
         port.open()
-        findings = [_examine(plant, port, key, address) for key, address in addresses.items()]
+        prober = _Prober(plant, port)
+        findings = [prober.examine(key, address) for key, address in addresses_of(plant).items()]
         sound = list(dict.fromkeys(finding.address for finding in findings if finding.raw is not None))
-        times = []
-        for _ in range(ROUND_TRIPS if sound else 0):
-            start = time.perf_counter()
-            port.read(sound)
-            times.append(time.perf_counter() - start)
-    return findings, statistics.median(times) if times else None
+        with suppress(PortError):  # the findings are worth showing even so
+            if sound:
+                return findings, statistics.median(
+                    repeat(lambda: port.read(sound), repeat=ROUND_TRIPS, number=1)
+                )
+    return findings, None
 
 
-def _examine(plant: Plant, port: Port, key: str, address: str) -> Finding:
-    tag = None if key.startswith("io.") else plant.tags[key.partition(".")[2].rpartition(".")[0]]
-    finding = Finding(key, address, unit=tag.unit if tag else "")
-    try:
-        raw = _read(port, address)
-    except PortError as error:
-        finding.error = str(error)
-    else:
-        if math.isfinite(raw):
-            finding.raw, finding.value = raw, _scaled(tag, raw) if tag else raw
-        if not tag or _plausible(tag, raw):
-            return finding
-        if io_of(plant).url.startswith("serial:") and address in (
-            out.address for out in plant.manipulated.values()
-        ):
-            finding.note = "a command, so it was not sent"
-        elif finding.value is None:
-            finding.note = "not a number, or of bad quality"
-        elif tag.range[0] <= finding.value <= tag.range[1]:
-            finding.note = "too near 0 to be a measurement"
-        else:
-            finding.note = f"outside its range, {tag.range[0]:g} to {tag.range[1]:g}"
-    # An output that nothing has written yet holds 0, and that is no sign of a wrong address.
-    if tag and not (finding.raw == 0 and key.startswith("manipulated.")):
-        hints = [
-            f"{hint} would give {value:.6g}"
-            for hint, value in islice(_hints(plant, port, tag, finding), HINTS)
-        ]
-        finding.note = "; ".join(filter(None, [finding.note, *hints])) or None
-    return finding
+class _Prober:
+    def __init__(self, plant: Plant, port: Port) -> None:
+        self._plant, self._io, self._port = plant, io_of(plant), port
+        self._time_outs = 0
 
-
-def _hints(plant: Plant, port: Port, tag: Tag, finding: Finding) -> Iterator[tuple[str, float]]:
-    if finding.raw and tag.scale == 1 and port.number_type(finding.address).kind != "f":
-        scales = (scale for scale in (0.1, 0.01, 0.001) if _plausible(tag, finding.raw * scale))
-        if scale := next(scales, None):
-            yield f"scale = {scale}", _scaled(tag, finding.raw * scale)
-    for address in lookalikes(finding.address) if io_of(plant).url.startswith("modbus") else ():
+    def examine(self, key: str, address: str) -> Finding:
+        role, _, rest = key.partition(".")
+        tag = None if role == "io" else self._plant.tags[rest.rpartition(".")[0]]
+        finding = Finding(key, address, unit=tag.unit if tag else "")
         try:
-            raw = _read(port, address)
-        except PortError:
-            continue
-        if raw and _plausible(tag, raw):
-            yield address, _scaled(tag, raw)
+            raw = self._read(address)
+        except PortError as error:
+            finding.error = str(error)
+        else:
+            if math.isfinite(raw):
+                finding.raw, finding.value = raw, scaled(tag, raw) if tag else raw
+            if not tag or _plausible(tag, raw):
+                return finding
+            is_command = self._io.scheme == "serial" and role == "manipulated" and address == tag.address
+            finding.note = "a command, so it was not sent" if is_command else _doubt(tag, finding.value)
+        # An output that nothing has written yet holds 0, and that is no sign of a wrong address.
+        if tag and not (finding.raw == 0 and role == "manipulated"):
+            guesses = islice(self._guesses(tag, finding), HINTS)
+            hints = [f"{guess} would give {scaled(tag, raw):.6g}" for guess, raw in guesses]
+            finding.note = "; ".join(filter(None, [finding.note, *hints])) or None
+        return finding
 
+    def _guesses(self, tag: Tag, finding: Finding) -> Iterator[tuple[str, float]]:
+        """Other settings that give a plausible raw value, each with that value."""
+        if finding.raw and tag.scale == 1 and self._port.number_type(finding.address).kind != "f":
+            scales = (scale for scale in (0.1, 0.01, 0.001) if _plausible(tag, finding.raw * scale))
+            if scale := next(scales, None):
+                yield f"scale = {scale}", finding.raw * scale
+        for address in lookalikes(finding.address) if self._io.scheme.startswith("modbus") else ():
+            with suppress(PortError):
+                if not self._time_outs and (raw := self._read(address)) and _plausible(tag, raw):
+                    yield address, raw
 
-def _read(port: Port, address: str) -> float:
-    try:
-        return port.read([address])[0]
-    except PortError:
-        port.close()
-        with suppress(PortError):  # the next read reports it
-            port.open()
-        raise
-
-
-def _scaled(tag: Tag, raw: float) -> float:
-    return raw * tag.scale + tag.offset
+    def _read(self, address: str) -> float:
+        if self._time_outs >= TIME_OUTS:
+            raise PortError(f"not tried, after {TIME_OUTS} time-outs in a row")
+        start = time.monotonic()
+        try:
+            [raw] = self._port.read([address])
+        except PortError as error:
+            if not isinstance(error, Refusal):
+                self._port.close()
+                with suppress(PortError):  # the next read reports it
+                    self._port.open()
+            self._time_outs = self._time_outs + 1 if time.monotonic() - start >= self._io.timeout else 0
+            raise
+        self._time_outs = 0
+        return raw
 
 
 def _plausible(tag: Tag, raw: float) -> bool:
     low, high = tag.range
-    return low <= _scaled(tag, raw) <= high and not 0 < abs(raw * tag.scale) < _TINY * tag.span
+    return low <= scaled(tag, raw) <= high and not 0 < abs(raw * tag.scale) < _TINY * tag.span
+
+
+def _doubt(tag: Tag, value: float | None) -> str:
+    """Why a value is not plausible."""
+    low, high = tag.range
+    if value is None:
+        return "not a number, or of bad quality"
+    return (
+        "too near 0 to be a measurement"
+        if low <= value <= high
+        else f"outside its range, {low:g} to {high:g}"
+    )

@@ -1,6 +1,7 @@
 """s7://: Siemens S7 by PUT/GET.
 
-python-snap7's `Client` connects with a fixed wait of 5 s, so this uses the two layers under it.
+python-snap7's `Client` waits a fixed 5 s for a connection and for each reply, whatever its parameters say.
+So this uses the two public layers under it, which take `io.timeout`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,8 +20,9 @@ from snap7.tags import parse_tag
 from nnedge.config.io import Io
 from nnedge.errors import InputError
 from nnedge.io import tcp
-from nnedge.io.place import Place, fitted, neighbours
+from nnedge.io.place import Place, neighbours
 from nnedge.io.port import Port, PortError
+from nnedge.io.raw import fitted
 from nnedge.io.url import Url
 
 WRITABLE = "use a data block, or M or Q"
@@ -83,7 +85,7 @@ def _whole_bytes(place: Place) -> Place:
     return Place(place.area, place.start // 8 * 8, max(place.size, 8))
 
 
-class S7Port:
+class S7Port(Port):
     def __init__(self, host: str, port: int, cpu: int, timeout: float) -> None:
         self._name = f"{host}:{port}"
         self._connection = ISOTCPConnection(host, port, remote_tsap=cpu)

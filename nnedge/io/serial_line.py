@@ -38,10 +38,12 @@ class SerialLine:
             exclusive=True,
         )
         self._serial.port = self.name
+        self.echoes = False  # set by the protocol above, when it hears its own question
         self.character_time = 11 / self._serial.baudrate
 
     def open(self, answers: Callable[[], bool]) -> None:
         self.close()
+        self.echoes = False
         with self._guarded():
             self._serial.open()
             if sys.platform != "win32":

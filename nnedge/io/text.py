@@ -5,7 +5,7 @@ An address is the line to send, with `{}` where a value goes, then optionally `-
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -15,12 +15,14 @@ import numpy as np
 from nnedge.config.io import Io
 from nnedge.errors import InputError
 from nnedge.io import serial_line
-from nnedge.io.place import Place, fitted
+from nnedge.io.place import Place
 from nnedge.io.port import Port, PortError
+from nnedge.io.raw import fitted
 from nnedge.io.url import Url
 
 WRITABLE = 'put {} where the value goes, as in "Q1 {}"'
 LONGEST_LINE = 200
+_DIGITS = 10  # significant ones, so that a tiny value is not sent as 0 and an {int} stays whole
 _ENDS = {"crlf": b"\r\n", "lf": b"\n", "cr": b"\r"}
 _NUMBER = rb" *([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?) *"
 _VALUE = re.compile(r"\{(?:int)?\}")
@@ -61,7 +63,7 @@ def make(url: Url, io: Io, addresses: Sequence[str]) -> Port:
     return TextPort(line, _ENDS[url.choice("end", "crlf", _ENDS)], questions)
 
 
-class TextPort:
+class TextPort(Port):
     """Text has no checksum, so only a whole line of exactly the stated form counts as an answer."""
 
     def __init__(self, line: serial_line.SerialLine, end: bytes, questions: Sequence[Dialogue]) -> None:
@@ -87,10 +89,10 @@ class TextPort:
             if not (command := locate(address)).writable:
                 raise PortError(f"{address} cannot be written")
             number = fitted(value, command.dtype, address)
-            lines[address] = _VALUE.sub(np.format_float_positional(number, 6, trim="-"), command.area)
+            digits = np.format_float_positional(number, _DIGITS, fractional=False, trim="-")
+            lines[address] = _VALUE.sub(digits, command.area)
         for address, line in lines.items():
-            answer = locate(address).answer
-            if not self._exchange(line, answer) and answer:
+            if not self._exchange(locate(address), line) and locate(address).answer:
                 said = f"it said {self._stray.decode('latin-1')!r:.60}" if self._stray else "no answer"
                 raise self._line.failure(f"{line} was not confirmed: {said}")
             self._written[address] = values[address]
@@ -98,11 +100,14 @@ class TextPort:
     def number_type(self, address: str) -> np.dtype[Any]:
         return locate(address).dtype
 
+    def echoes(self) -> bool:
+        return self._line.echoes
+
     def close(self) -> None:
         self._line.close()
 
     def _ask(self, question: Dialogue) -> float:
-        if match := self._exchange(question.area, question.answer):
+        if match := self._exchange(question):
             return float(match[1])
         if not self._stray:
             raise self._line.failure(f"no answer to {question.area} within {self._line.timeout:g} s")
@@ -111,24 +116,33 @@ class TextPort:
         return math.nan
 
     def _answers(self) -> bool:
-        if not self._questions:
-            return True
-        if self._exchange(self._questions[0].area, self._questions[0].answer):
+        if not self._questions or self._exchange(self._questions[0]):
             return True
         self._questions.append(self._questions.pop(0))  # that sensor may be the broken one
         return False
 
-    def _exchange(self, line: str, answer: re.Pattern[bytes] | None) -> re.Match[bytes] | None:
-        sent = line.encode()
+    def _exchange(self, dialogue: Dialogue, line: str | None = None) -> re.Match[bytes] | None:
+        """Send a question, or a command's `line`, and wait for the answer."""
+        sent = (line or dialogue.area).encode()
         self._line.send(sent + self._end)
-        self._stray, unfinished = None, b""
-        for data in self._line.arrivals(self._line.timeout) if answer else ():
-            *lines, unfinished = re.split(rb"[\r\n]", unfinished[: LONGEST_LINE + 1] + data)
-            for heard in lines:
-                text = heard.strip()
-                if text in (b"", sent):  # some adapters and instruments echo
-                    continue
-                if answer and len(heard) <= LONGEST_LINE and (match := answer.fullmatch(text)):
-                    return match
-                self._stray = text
+        self._stray, echoed = None, False
+        if not dialogue.answer:
+            return None
+        # Only a question shows whether the line echoes: an instrument may confirm a command by repeating it.
+        may_echo = dialogue.readable or self._line.echoes
+        for heard in self._lines():
+            if heard.strip() == sent and may_echo and not echoed:
+                echoed = True
+            elif len(heard) <= LONGEST_LINE and (match := dialogue.answer.fullmatch(heard.strip())):
+                self._line.echoes = echoed
+                return match
+            else:
+                self._stray = heard.strip()
         return None
+
+    def _lines(self) -> Iterator[bytes]:
+        """Whole lines that are not blank, until the time is up."""
+        unfinished = b""
+        for data in self._line.arrivals(self._line.timeout):
+            *lines, unfinished = re.split(rb"[\r\n]", unfinished[: LONGEST_LINE + 1] + data)
+            yield from filter(bytes.strip, lines)

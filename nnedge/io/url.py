@@ -3,20 +3,21 @@
 from collections.abc import Collection
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from nnedge.config.io import Io
 from nnedge.errors import InputError, nearest
 
 
 class Url:
-    def __init__(self, text: str) -> None:
+    def __init__(self, io: Io) -> None:
         try:
-            self._parts = urlsplit(text.strip())
+            self._parts = urlsplit(io.url.strip())
             pairs = parse_qsl(self._parts.query, keep_blank_values=True)
         except ValueError:
             raise InputError("not a URL; write, for example, modbus-tcp://192.168.0.10:502?unit=1") from None
-        self.scheme = self._parts.scheme
+        self.scheme = io.scheme
         self.path = self._parts.path
         self._options = {name.strip().lower(): value.strip() for name, value in pairs}
-        if "@" in text:
+        if "@" in io.url:
             raise InputError(
                 "it is shown and stored, so it may not hold a login; use io.user and io.password_env"
             )

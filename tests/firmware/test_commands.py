@@ -80,10 +80,9 @@ def test_flash_control_and_kill_the_host(board, tmp_path):
     command = [*NNEDGE, "run", "plant.toml", "--mode", "auto", "--port", "0"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) as host:
         try:
-            eventually(holds_the_setpoint)
+            eventually(lambda: holds_the_setpoint() and board.duty(HEATER) > 0.25)
         finally:
             host.kill()
-    assert board.duty(HEATER) > 0.25
     board.wait(1.0 + 0.02)  # and the time of a last frame on the line
     assert board.duty(HEATER) == pytest.approx(0.1)
     assert state_of(board) == State.LATE

@@ -17,6 +17,7 @@ from nnedge.io.board.registers import CHANNELS, State
 from nnedge.io.port import PortError
 from tests.firmware.plants import DOOR, FAN, HEATER, LAMP, PULSE, connected, oven, put, sensor_pin
 from tests.rigs import need
+from tests.running import eventually
 from tools.emulators import Microbit
 from tools.emulators.emulator import make_firmware
 
@@ -126,8 +127,8 @@ def test_the_watchdog_takes_a_hung_uno_to_its_safe_values(uno):
     with connected(uno) as registers:
         registers.write(CHANNELS, [12000])
         uno.wait(0.7)
-        uno.hang()
         assert pins(uno)[0] == pytest.approx(0.6)
+        uno.hang()
         uno.wait(0.7)
         assert pins(uno) == SAFE
 
@@ -136,11 +137,15 @@ def test_the_microbit_firmware_as_shipped_keeps_time_and_pulses_its_pin(tmp_path
     need("cortex-m")
     with Microbit(make_firmware("microbit", tmp_path)) as board:
         flashed(board, safe=(10, 50))
-        started, levels = (time.monotonic(), board.clock()), set()
-        while len(levels) < 2 or board.clock() < started[1] + 1:
-            levels.add(board.level(HEATER))
-            time.sleep(0.003)
-        assert math.isclose(time.monotonic() - started[0], board.clock() - started[1], rel_tol=0.4)
+        for level in (0, 1, 0):
+            eventually(lambda level=level: board.level(HEATER) == level)
+
+        def keeps_time():  # in some second in which neither the emulator nor the test is held up
+            ours, its = time.monotonic(), board.clock()
+            time.sleep(1)
+            return math.isclose(time.monotonic() - ours, board.clock() - its, rel_tol=0.1)
+
+        eventually(keeps_time)
 
 
 def test_another_modbus_master_can_drive_it(board):

@@ -7,7 +7,7 @@ from nnedge.sim.loops import Exchanger
 from tests.firmware.plants import FAN, HEATER
 from tests.rigs import need
 from tools.emulators.standalone import Master, misses, wired
-from tools.fuzz_firmware import IMAGES, fuzz
+from tools.fuzz.firmware import IMAGES, fuzz
 
 
 def load(desktop, name):

@@ -1,4 +1,4 @@
-"""URLs and addresses as people type them, and as a fuzzer does."""
+"""URLs and addresses as people type them."""
 
 import struct
 import sys
@@ -13,9 +13,9 @@ from nnedge.config.io import Io
 from nnedge.errors import InputError
 from nnedge.io.drivers import make_port
 from nnedge.io.modbus.address import ORDERS, TYPES, locate
-from nnedge.io.place import Place, fitted, neighbours
+from nnedge.io.place import Place, neighbours
 from nnedge.io.port import PortError
-from tools.faults import fuzz_text
+from nnedge.io.raw import fitted
 
 TCP, S7, UA, LOGIX = (f"{scheme}://127.0.0.1" for scheme in ("modbus-tcp", "s7", "opc.tcp", "logix"))
 TEXT = "serial:///nowhere"
@@ -120,7 +120,3 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "pylogix", None)
     with pytest.raises(InputError, match=r"pip install 'nnedge\[logix\]'"):
         make_port(Io(url=LOGIX), {})
-
-
-def test_fuzzed_text_is_understood_or_refused():
-    fuzz_text.main(3000)

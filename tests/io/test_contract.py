@@ -2,7 +2,6 @@
 
 import math
 import threading
-import time
 from contextlib import closing
 
 import pytest
@@ -124,5 +123,16 @@ def test_a_broken_or_damaged_reply_gives_no_wrong_value(rig, port):
             values = [persevere(port, rig.real[1]) for _ in range(12)]
     finally:
         rig.wire.noise, rig.wire.echoes = 0, False
-        time.sleep(0.1)
     assert {value for value in values if not math.isnan(value)} == {12.5}
+
+
+def test_an_echo_is_dropped_and_reported(rig, port):
+    assert not port.echoes()
+    if isinstance(rig.wire, Cable):
+        rig.wire.echoes = True
+        try:
+            port.write({rig.other[0]: 3.5})
+            assert port.read([rig.real[1], rig.other[1]]) == [12.5, 3.5]
+        finally:
+            rig.wire.echoes = False
+        assert port.echoes()

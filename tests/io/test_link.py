@@ -1,3 +1,4 @@
+from contextlib import closing
 from itertools import pairwise
 
 import numpy as np
@@ -7,10 +8,13 @@ from hypothesis import strategies as st
 
 from nnedge.config import Manipulated, Plant
 from nnedge.errors import InputError
-from nnedge.io.link import Link, _to_raw
+from nnedge.io.board import BoardPort
+from nnedge.io.link import Link, port_of
 from nnedge.io.port import PortError
+from nnedge.io.raw import of_move
 from nnedge.records import Orders
 from nnedge.sim.server import Server
+from tests.io import servers
 
 TRIGGER, ACK, BEAT = "holding:10:uint16", "holding:11:int16", "holding:12:uint16"
 MOVE = "holding:2:int16"
@@ -31,7 +35,13 @@ def link_to(server, u=None, **io):
             "y": {"range": [0, 99], "setpoint": 5, "address": "holding:0:int16", "scale": 0.1, "offset": 2}
         },
         "manipulated": {"u": {"range": [0, 10], "safe": 0, "address": MOVE, "scale": 0.1} | (u or {})},
-        "io": {"url": f"modbus-tcp://127.0.0.1:{server.port}", "trigger": TRIGGER, "ack": ACK, **io},
+        "io": {
+            "url": f"modbus-tcp://127.0.0.1:{server.port}",
+            "timeout": 30,
+            "trigger": TRIGGER,
+            "ack": ACK,
+            **io,
+        },
     }
     return Link(Plant.model_validate(plant))
 
@@ -102,6 +112,58 @@ def test_rounding_never_leaves_the_range_or_exceeds_max_step(kind, scale, wishes
     moves = [0.7]
     for wish in wishes:
         low, high = max(0.1, moves[-1] - 1.17), min(20.3, moves[-1] + 1.17)
-        moves.append(float(np.dtype(kind).type(_to_raw(tag, np.dtype(kind), wish, low, high))) * scale + 0.7)
+        moves.append(
+            float(np.dtype(kind).type(of_move(tag, np.dtype(kind), wish, (low, high)))) * scale + 0.7
+        )
     for before, after in pairwise(moves):
         assert 0.1 - 1e-12 <= after <= 20.3 + 1e-12 and abs(after - before) <= 1.17 + 1e-12
+
+
+@pytest.mark.parametrize("kind", ["int16", "float32"])
+@pytest.mark.parametrize("end", [0.15, 20.35])
+def test_the_range_holds_where_the_window_has_no_room(kind, end):
+    tag = Manipulated(range=(0.15, 20.35), safe=1, scale=0.1 if kind == "int16" else 1)
+    written = of_move(tag, np.dtype(kind), end, (end, end)) * tag.scale
+    assert 0.15 <= written <= 20.35
+    assert written == pytest.approx(end, abs=0.1)
+
+
+def plant_on(url, reading, moves, **io):
+    return Plant.model_validate(
+        {
+            "process": {"kind": "static", "period": 1},
+            "controlled": {"y": {"range": [0, 99], "setpoint": 5, "address": reading}},
+            "manipulated": {
+                f"u{n}": {"range": [0, 10], "safe": 0, "address": at} for n, at in enumerate(moves)
+            },
+            "io": {"url": url, **io},
+        }
+    )
+
+
+@pytest.mark.parametrize("url", ["board:///nowhere", " Board:///nowhere "])
+def test_a_board_is_a_board_however_its_url_is_typed(url):
+    plant = plant_on(url, "analog:A0", ["pwm:9"])
+    assert isinstance(port_of(plant), BoardPort)
+    assert (plant.io.is_plc, plant.io.is_serial) == (False, True)
+
+
+def test_an_echo_is_told_once(tmp_path):
+    with (
+        servers.modbus_rtu(tmp_path) as rig,
+        closing(Link(plant_on(rig.url, TRIGGER, [MOVE], timeout=10))) as link,
+    ):
+        told = []
+        for rig.wire.echoes in (False, True, True):
+            link.read()
+            told.append([event.kind for event in link.take_events()])
+    assert told == [[], ["serial-echo"], []]
+
+
+def test_safe_values_on_a_silent_link_cost_no_time_out_for_each_output(tmp_path):
+    moves = [f"holding:{20 + n}:int16" for n in range(8)]
+    with servers.modbus_tcp(tmp_path) as rig:
+        rig.wire.flowing.clear()
+        with pytest.raises(PortError):
+            Link(plant_on(rig.url, TRIGGER, moves, timeout=0.1)).write(Orders(np.zeros(8)))
+        assert len(rig.wire.requests) <= 2

@@ -86,3 +86,14 @@ def test_it_sends_no_command_to_an_instrument(tmp_path):
         findings, _ = probe(parse_plant(text))
     assert findings[0].value == pytest.approx(21, abs=1)
     assert set(b"".join(rig.wire.requests).split()) == {b"T1", b"R1"}
+
+
+def test_it_gives_up_on_a_device_that_does_not_answer(tmp_path):
+    more = "\n".join(f'[disturbances.d{n}]\nrange = [0, 1]\naddress = "input:{n}:int16"' for n in range(20))
+    with servers.modbus_tcp(tmp_path) as silent:
+        silent.wire.flowing.clear()
+        text = PLANT.format(url=silent.url, reading="holding:0:float32", move="holding:50:int16", more=more)
+        findings, seconds = probe(parse_plant(text.replace("timeout = 10.0", "timeout = 0.1")))
+    assert len(silent.wire.requests) <= 3
+    assert [finding.error.startswith("not tried") for finding in findings] == [False] * 3 + [True] * 19
+    assert seconds is None

@@ -12,10 +12,8 @@ from tests.io import servers
 
 
 @contextmanager
-def talking_to(folder, answer, timeout=0.5, boot_time=0.0):
+def talking_to(folder, answer, timeout=1.5):
     with servers.instrument(folder, answer) as cable:
-        cable.boot_time = boot_time
-        time.sleep(0.05)
         addresses = {"controlled.a.address": "A?", "controlled.b.address": "B?"}
         with closing(make_port(Io(url=f"serial://{cable.path}", timeout=timeout), addresses)) as port:
             port.open()
@@ -39,6 +37,17 @@ def test_forms_of_answer_and_command(tmp_path):
             port.write({"N {int}": 7})
 
 
+@pytest.mark.parametrize("echoes", [False, True])
+def test_an_instrument_may_confirm_a_command_by_repeating_it(tmp_path, echoes):
+    with talking_to(tmp_path, lambda line: {"A?": "1"}.get(line, line), timeout=10) as (port, cable):
+        cable.echoes = echoes
+        for value in (1.5e-9, 33.123456789012):
+            assert port.read(["A?"]) == [1]
+            port.write({"I {} -> I {}": value})
+        assert b"".join(cable.requests).endswith(b"I 0.0000000015\r\nA?\r\nI 33.12345679\r\n")
+        assert port.echoes() == echoes
+
+
 def test_reading_a_command_sends_nothing(tmp_path):
     with talking_to(tmp_path, lambda line: "1") as (port, cable):
         cable.requests.clear()
@@ -48,15 +57,16 @@ def test_reading_a_command_sends_nothing(tmp_path):
 
 @pytest.mark.parametrize("answer", ["OVER", "2#3.5", "23,5", "1_0", "x" * 300 + "5", "9" * 300])
 def test_a_broken_sensor_is_a_bad_reading_and_spares_the_link(tmp_path, answer):
-    with talking_to(tmp_path, {"A?": answer, "B?": "2"}.get, timeout=0.3) as (port, _):
+    with talking_to(tmp_path, {"A?": answer, "B?": "2"}.get, timeout=0.8) as (port, _):
         bad, good = port.read(["A?", "B?"])
         assert math.isnan(bad)
         assert good == 2
 
 
 def test_opening_waits_for_an_arduino_to_boot(tmp_path):
-    with talking_to(tmp_path, lambda line: "4", timeout=0.4, boot_time=1.5) as (port, cable):
-        assert len(cable.requests) > 3
+    unheard = iter([None, None])
+    with talking_to(tmp_path, lambda line: next(unheard, "4"), timeout=0.8) as (port, cable):
+        assert b"".join(cable.requests).count(b"?") >= 4
         assert port.read(["A?"]) == [4]
 
 

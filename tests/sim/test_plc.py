@@ -22,7 +22,10 @@ PATIENT = 30.0
 
 @contextmanager
 def connected(name):
-    with Plc(PROCESSES[name]()) as plc, closing(port_of(parse_plant(plc.plant_toml()))) as port:
+    with (
+        Plc(PROCESSES[name]()) as plc,
+        closing(port_of(parse_plant(f"{plc.plant_toml()}timeout = 30"))) as port,
+    ):
         port.open()
         plc.watchdog = PATIENT
         yield plc, port
@@ -37,14 +40,13 @@ def answer(plc, port, move, count, beat=True):
 
 def test_it_waits_for_the_ack_and_clamps_the_request():
     with connected("rebar") as (plc, port):
-        threading.Timer(0.1, answer, [plc, port, 9000, 1]).start()
+        (controller := threading.Timer(0.1, answer, [plc, port, 9000, 1])).start()
         step = plc.step(PATIENT)
+        controller.join()  # a port serves one thread at a time
         assert (step.number, step.ours, step.moves.tolist()) == (1, True, [520])
         plc.step(0)
-        assert port.read([plc.addresses[key] for key in ("io.trigger", "manipulated.Qy.readback")]) == [
-            2,
-            520,
-        ]
+        shown = port.read([plc.addresses[key] for key in ("io.trigger", "manipulated.Qy.readback")])
+        assert shown == [2, 520]
 
 
 @pytest.mark.parametrize("lack", ["heartbeat", "ack", "enable", "number"])

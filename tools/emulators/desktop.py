@@ -10,7 +10,7 @@ import numpy as np
 from pymodbus.framer.base import FramerRTU
 
 from nnedge.io.board.registers import Registers
-from nnedge.io.port import PortError
+from nnedge.io.port import Port, PortError
 from tools.emulators.emulator import FIRMWARE, HERE
 
 KERNEL = FIRMWARE.parent / "csrc" / "core"
@@ -31,7 +31,7 @@ def framed(*values: int) -> bytes:
     return body + FramerRTU.compute_CRC(body).to_bytes(2)
 
 
-class Desktop:
+class Desktop(Port):
     """Also a `Port` to its own neighbouring registers. A library holds one board, so use one at a time."""
 
     @staticmethod

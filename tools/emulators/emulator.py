@@ -38,10 +38,13 @@ class Emulator(ABC):
         os.close(self.line)
 
     def wait(self, seconds: float) -> None:
-        """By the board's clock."""
-        until = self.clock() + seconds
-        while (left := until - self.clock()) > 0:
+        """Until the firmware has run for that long."""
+        until = self.time_run() + seconds
+        while (left := until - self.time_run()) > 0:
             time.sleep(min(left, 0.01))
+
+    def time_run(self) -> float:
+        return self.clock()
 
     @staticmethod
     @abstractmethod

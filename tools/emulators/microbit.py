@@ -15,7 +15,7 @@ _TICKS_PER_INSTRUCTION = 16e6 * 64e-9  # under -icount shift=6
 
 
 class Microbit(Emulator):
-    """Analogue inputs, power cuts and counts need the firmware from `build`; the rest works on any."""
+    """Analogue inputs, waits, power cuts and counts need the firmware from `build`; the rest works on any."""
 
     @staticmethod
     def build(folder: Path) -> Path:
@@ -75,6 +75,9 @@ class Microbit(Emulator):
 
     def clock(self) -> float:
         return self.peek("milliseconds") / 1000
+
+    def time_run(self) -> float:
+        return self.peek("bench_served") / 1000
 
     def set_analog(self, pin: int, reading: int) -> None:
         self.poke("bench_analog", reading, 4 * pin)

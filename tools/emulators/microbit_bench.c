@@ -9,6 +9,8 @@ volatile uint32_t bench_analog[17];
 volatile uint32_t bench_writes_left;
 /* Under QEMU's -icount, SysTick counts instructions. */
 volatile uint32_t bench_timing, bench_longest_turn;
+/* The milliseconds in which the main loop ran. On a busy machine, QEMU's clock goes on without it. */
+volatile uint32_t bench_served;
 
 void __real_board_erase_slot(uint16_t offset), __real_board_write_storage(uint16_t offset, uint32_t word);
 void __real_bridge_poll(void);
@@ -30,6 +32,10 @@ void __wrap_board_write_storage(uint16_t offset, uint32_t word) {
 }
 
 void __wrap_bridge_poll(void) {
+    static uint32_t served_at;
+    uint32_t now = board_milliseconds();
+    bench_served += now != served_at;
+    served_at = now;
     if (!bench_timing) {
         __real_bridge_poll();
         return;

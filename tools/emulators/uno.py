@@ -21,16 +21,8 @@ _TIMERS = {
 class Uno(Emulator):
     @staticmethod
     def build(folder: Path) -> Path:
-        flags = [
-            "-O2",
-            "-Wall",
-            "-Werror",
-            "-isystem",
-            "/usr/include/simavr",
-            "-o",
-            str(folder / "uno_bench"),
-        ]
-        subprocess.run(["cc", *flags, HERE / "uno_bench.c", "-lsimavr", "-lelf"], check=True)
+        flags = "-O2", "-Wall", "-Werror", "-isystem", "/usr/include/simavr", "-lsimavr", "-lelf"
+        subprocess.run(["cc", HERE / "uno_bench.c", *flags, "-o", folder / "uno_bench"], check=True)
         return make_firmware("uno", folder)
 
     def __init__(self, firmware: Path) -> None:

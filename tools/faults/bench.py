@@ -30,6 +30,7 @@ from tools.faults import gateways
 from tools.faults.relays import Cable, Network
 
 Via = Literal["tcp", "rtu", "text"]
+Refuser = Callable[[int, range], int]  # a request's function and cells → an exception code, or 0
 PERIOD = 0.02
 TIMEOUT = 0.5
 PATIENCE = 60.0  # seconds until something that should happen is taken not to
@@ -60,13 +61,10 @@ class Bench(ExitStack):
     def __init__(self, name: str, via: Via, scratch: Path) -> None:
         super().__init__()
         self.name, self.via = name, via
-        self.folder = Path(
-            shutil.copytree(_prepared(name, scratch), mkdtemp(dir=scratch), dirs_exist_ok=True)
-        )
+        self.folder = Path(mkdtemp(dir=scratch))
+        shutil.copytree(_prepared(name, scratch), self.folder, dirs_exist_ok=True)
         self.plc = Plc(PROCESSES[name](NEVER_WEARS), period=PERIOD, lockstep=False)
-        self.refuse: Callable[[int, range], int] = lambda function, cells: (
-            0
-        )  # the exception code to answer with
+        self.refuse: Refuser | None = None
         self.moves: list[float] = []  # every one sent
         self._breaches: list[str] = []
         self._known: dict[str, list[float]] = {}  # per actuator: its last request, and positions last read
@@ -178,7 +176,7 @@ class Bench(ExitStack):
     def _watch(self, request: bytes) -> bytes | None:
         function, start, count = struct.unpack_from(">BHH", request, 7)
         cells = range(start, start + count)
-        if code := self.refuse(function, cells):
+        if (refuse := self.refuse) and (code := refuse(function, cells)):
             return request[:4] + b"\0\3" + bytes([request[6], function | 0x80, code])
         for name, tag in self.plant.manipulated.items():
             place, readback = (

@@ -20,9 +20,8 @@ class Network:
     def __init__(self, server_port: int) -> None:
         self.flowing = threading.Event()  # while clear, replies are held back, to arrive late
         self.flowing.set()
-        self.intercept: Callable[[bytes], bytes | None] = lambda request: (
-            None
-        )  # answers in the server's place
+        # It sees each request, and may answer in the server's place.
+        self.intercept: Callable[[bytes], bytes | None] = lambda request: None
         self.halve = False  # the next reply breaks off in the middle
         self.requests: list[bytes] = []
         self.reset_by_client = False
@@ -90,6 +89,7 @@ class Cable:
         self.flowing.set()
         self.echoes = False
         self.noise = 0.0  # the share of replies that are damaged, and of those that have garbage before them
+        self.damaged = 0  # replies so far
         self.boot_time = 0.0  # how long the device is deaf each time that the port opens
         self.requests: list[bytes] = []
         self.path = path
@@ -132,6 +132,8 @@ class Cable:
         if reply and self._random.random() < self.noise:
             at = self._random.randrange(len(reply))
             reply = reply[:at] + bytes([reply[at] ^ 0x80]) + reply[at + 1 :]
+            self.damaged += 1
         if self._random.random() < self.noise:
-            reply = self._random.randbytes(self._random.randint(1, 8)) + reply
+            # None of it is a digit, which no reader of text could tell from the instrument's own.
+            reply = bytes(self._random.choices(range(0x80, 0x100), k=self._random.randint(1, 8))) + reply
         return reply

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nnedge.io.modbus.address import locate
 from nnedge.records import Event
-from tools.faults.bench import PERIOD, TIMEOUT, Bench, Breach, Via
+from tools.faults.bench import PERIOD, TIMEOUT, Bench, Breach, Refuser, Via
 
 OUTAGE = 2.5  # seconds: long enough for the PLC to take over
 YEAR = 365 * 86400
@@ -55,13 +55,13 @@ def _require_stillness(bench: Bench) -> None:
         raise Breach(f"it acted on zeroed registers, with moves from {min(moves):g} to {max(moves):g}")
 
 
-def _refusing(bench: Bench, refuse: Callable[[int, range], int]) -> None:
+def _refusing(bench: Bench, refuse: Refuser) -> None:
     bench.refuse = refuse
     bench.carry_on(OUTAGE)
-    bench.refuse = lambda function, cells: 0
+    bench.refuse = None
 
 
-def _writes_to(bench: Bench, key: str) -> Callable[[int, range], int]:
+def _writes_to(bench: Bench, key: str) -> Refuser:
     cell = locate(bench.plc.addresses[key]).start
     return lambda function, cells: 2 * (function == 16 and cell in cells)
 
@@ -85,7 +85,7 @@ def one_move_refused_for_good(bench: Bench) -> None:
 
 def noise(bench: Bench) -> None:
     bench.cable.noise = 0.03
-    bench.carry_on(2 * OUTAGE)
+    bench.until("five replies are damaged", lambda: bench.cable.damaged >= 5)
     bench.cable.noise = 0
 
 
@@ -168,7 +168,7 @@ _ON_TCP = {
 }
 _ON_SERIAL = {
     noise: (*_LOST, "bad-reading"),
-    echo: (),  # the drivers drop an echo, so nothing happens to tell of
+    echo: ("serial-echo",),
     answers_late: _LOST,
     adapter_unplugged: _LOST,
     arduino_resets: _LOST,
@@ -204,9 +204,8 @@ def run_trial(name: str, scratch: Path) -> float | None:
     with Bench(trial.plant, trial.via, scratch) as bench:
         try:
             bench.start()
-            bench.until(
-                "the page is up", lambda: "page" in bench.output
-            )  # which costs scans on a busy machine
+            # Starting the page costs scans on a busy machine.
+            bench.until("the page is up", lambda: "page" in bench.output)
             bench.require_control()
             struck = time.time()
             trial.fault(bench)
@@ -214,7 +213,7 @@ def run_trial(name: str, scratch: Path) -> float | None:
                 seconds = bench.await_control()
                 bench.require_control()
             told = _told(bench.stop(int(trial.fatal), trial.stuck), struck)
-            if trial.events and not any(words in told for words in trial.events):
+            if not any(words in told for words in trial.events):
                 raise Breach(f"no event tells of {' or '.join(trial.events)}")
         except Breach as breach:
             remarks = [line for line in bench.output.splitlines() if "(setpoint" not in line]

@@ -12,10 +12,10 @@ from nnedge.io.board.image import PREFIX, settings_of
 from nnedge.io.board.registers import ACTIVE_IMAGE, CHANNELS, STATE, Registers, State
 from nnedge.io.board.wiring import NO_READING, Kind, channels_of
 from nnedge.io.drivers import make_port
-from nnedge.io.port import PortError
+from nnedge.io.port import Port, PortError
 
 
-class BoardPort:
+class BoardPort(Port):
     """The board latches a trip, however brief, and the host latches it for good.
 
     So the reading that tripped is handed to the host once. Only after that does a write release the board.
@@ -74,6 +74,9 @@ class BoardPort:
 
     def number_type(self, address: str) -> np.dtype[Any]:
         return np.dtype(np.uint16 if self._channels[self._index[address]].per_raw == 1 else np.float64)
+
+    def echoes(self) -> bool:
+        return self._registers.modbus.echoes()
 
     def close(self) -> None:
         self._registers.modbus.close()

@@ -7,6 +7,7 @@ from enum import IntEnum
 
 from nnedge.config import Controlled, Disturbance, Manipulated, Plant, Tag
 from nnedge.errors import InputError
+from nnedge.io import raw
 
 FULL_SCALE = 20000
 NO_READING = 0xFFFF
@@ -47,10 +48,10 @@ class Channel:
     rest: int = NO_READING  # an input's first value; an output's safe value
 
     def counts(self, tag: Tag, value: float) -> float:
-        return (value - tag.offset) / tag.scale * self.per_raw
+        return raw.unscaled(tag, value) * self.per_raw
 
     def value(self, tag: Tag, counts: float) -> float:
-        return counts / self.per_raw * tag.scale + tag.offset
+        return raw.scaled(tag, counts / self.per_raw)
 
     def within(self, tag: Tag, bounds: tuple[float, float]) -> tuple[int, int]:
         """The lowest and highest counts that lie within `bounds`."""
@@ -64,7 +65,7 @@ class Channel:
 
 def channels_of(plant: Plant) -> list[Channel]:
     """In the order of their registers. The outputs come first, so that one request writes them all."""
-    if plant.io is None or not plant.io.url.startswith("board:"):
+    if plant.io is None or not plant.io.is_board:
         raise InputError('io.url does not name a board; write, for example, url = "board:///dev/ttyACM0"')
     for key in ("heartbeat", "ack", "alive", "result_part"):
         if getattr(plant.io, key) not in (None, "none"):
@@ -127,8 +128,11 @@ def _input(table: str, tag: Disturbance, kinds: dict[str, Kind]) -> Channel:
     if not tag.trip:
         return channel
     low, high = channel.within(tag, tag.trip)
-    if low == 0 and high >= channel.top:
-        raise _out_of_reach(channel, tag, "could never pass its trip limits")
+    # A limit at the end of the range is how a one-sided trip is written. Any other must be able to act.
+    dead = [limit for limit in tag.trip if not _SLACK < channel.counts(tag, limit) < channel.top - _SLACK]
+    if len(dead) == 2 or any(tag.range[0] < limit < tag.range[1] for limit in dead):
+        limits = " or ".join(f"{limit:g}" for limit in dead)
+        raise _out_of_reach(channel, tag, f"could never pass its trip limit of {limits}")
     return replace(channel, low=low, high=high)
 
 

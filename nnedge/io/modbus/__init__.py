@@ -1,5 +1,1 @@
-"""Modbus TCP and RTU. pymodbus builds the requests and checksums.
-
-Its clients are not used: the TCP one passes each request to another thread, the serial one waits
-on the wall clock, and neither says why it could not connect.
-"""
+"""Modbus TCP and RTU: addresses, the `Port` that groups them into requests, and the wires under it."""

@@ -1,12 +1,22 @@
-"""One request and its reply, over TCP or a serial line. A wire that fails closes itself."""
+"""One request and its reply, over TCP or a serial line. A wire that fails closes itself.
+
+pymodbus builds every request, frame and checksum. The waiting is ours, since in pymodbus 3.17:
+
+- The serial client times out by the wall clock, must be told beforehand of an echo, and takes a late
+  reply for the next request's if both have the same function.
+- The TCP client passes each request to another thread, cannot say why it failed to connect, and closes
+  a dead connection politely, so that the system may still deliver an old move.
+- The framers take transaction 0 as anybody's reply, and do not compare its length or address with the
+  request's. Decoding 60 floats also takes them twice as long as our whole read.
+"""
 
 import socket
-import struct
 import time
 from typing import Protocol
 
 from pymodbus import ModbusPdu
-from pymodbus.framer.base import FramerRTU
+from pymodbus.framer.base import FramerRTU, FramerSocket
+from pymodbus.pdu import PDUexception
 from pymodbus.pdu.data_message import PDUreadHoldingRegisters, PDUreadInputRegisters
 
 from nnedge.io import tcp
@@ -15,22 +25,22 @@ from nnedge.io.port import PortError
 from nnedge.io.serial_line import SerialLine
 
 _LONGEST_FRAME = 260
-_HEADER = struct.Struct(">HHH")  # of Modbus TCP: the request's number, 0, and the length of the rest
-_LAST_READ = 4  # the functions up to this one read
+_TCP_HEADER = 6  # two bytes each: the request's number, 0, and the length of the rest
+_BIT_READS, _REGISTER_READS = (1, 2), (3, 4)  # functions
 
 
 class Request:
-    """A message without its framing, and how each of its two possible replies begins and how long it is."""
+    """A message, and how each of its two possible replies begins and how long it is."""
 
     def __init__(self, pdu: ModbusPdu) -> None:
-        self.message, self.function, self.count = pdu.to_bytes(), pdu.function_code, pdu.count
-        size = 2 * pdu.count if self.function in (3, 4) else (pdu.count + 7) // 8
-        accepted = (
-            (pdu.preamble() + bytes([size]), 3 + size)
-            if self.function <= _LAST_READ
-            else (self.message[:6], 6)
-        )
-        self.replies = accepted, (bytes([pdu.dev_id, self.function | 0x80]), 3)
+        self.pdu = pdu
+        self.is_read = pdu.function_code in _BIT_READS + _REGISTER_READS
+        if self.is_read:
+            size = (pdu.count + 7) // 8 if pdu.function_code in _BIT_READS else 2 * pdu.count
+            accepted = pdu.preamble() + bytes([size]), 3 + size
+        else:
+            accepted = pdu.to_bytes()[:6], 6  # a write is confirmed by its own beginning
+        self.replies = accepted, (PDUexception(pdu.dev_id, pdu.function_code, 0).preamble(), 3)
 
 
 class Wire(Protocol):
@@ -41,10 +51,13 @@ class Wire(Protocol):
     def exchange(self, request: Request) -> bytes:
         """The reply to this very request, without its framing."""
 
+    def echoes(self) -> bool:
+        return False
+
     def close(self) -> None: ...
 
 
-class Tcp:
+class Tcp(Wire):
     """A late reply dies with its connection, and every reply must bear its request's number."""
 
     def __init__(self, host: str, port: int, timeout: float) -> None:
@@ -52,6 +65,7 @@ class Tcp:
         self._server = host, port
         self._timeout = timeout
         self._socket: socket.socket | None = None
+        self._framer = FramerSocket(False, None)
         self._number = 0
 
     def open(self) -> None:
@@ -65,21 +79,21 @@ class Tcp:
     def exchange(self, request: Request) -> bytes:
         if not self._socket:
             raise self._failure("not connected")
-        self._number = self._number % 0xFFFF + 1
+        self._number = request.pdu.transaction_id = self._framer.next_transaction_id(self._number)
+        sent, received = self._framer.buildFrame(request.pdu), b""
         deadline = time.monotonic() + self._timeout
         try:
-            self._socket.sendall(_HEADER.pack(self._number, 0, len(request.message)) + request.message)
-            received = b""
-            while len(received) < _HEADER.size + (received[5] if len(received) > 5 else 0):
+            self._socket.sendall(sent)
+            while len(received) < _TCP_HEADER or len(received) < _TCP_HEADER + received[5]:
                 received += tcp.receive(self._socket, deadline)
         except TimeoutError:
             raise self._failure(f"no answer within {self._timeout:g} s") from None
         except OSError as error:
             raise self._failure(str(error.strerror or error)) from None
-        header, reply = _HEADER.unpack_from(received), received[_HEADER.size :]
+        header, reply = received[:_TCP_HEADER], received[_TCP_HEADER:]
         for head, size in request.replies:
             # Some servers do not copy the unit into the reply, so it is left out of the comparison.
-            if header == (self._number, 0, size) and len(reply) == size and reply.startswith(head[1:], 1):
+            if header == sent[:4] + size.to_bytes(2) and len(reply) == size and reply.startswith(head[1:], 1):
                 return reply
         raise self._failure("the answer is not Modbus, or belongs to another request")
 
@@ -94,7 +108,7 @@ class Tcp:
         return PortError(f"{self.name}: {problem}")
 
 
-class Rtu:
+class Rtu(Wire):
     """RTU replies bear no number, so after a lost one the line must be brought back into step.
 
     Opening repeats a marker, a read of a length that no real request has had, until it is answered.
@@ -107,36 +121,38 @@ class Rtu:
         self._unit = unit
         self._register = register
         self._lengths: set[int] = set()
-        self._echoes = False
+        self._framer = FramerRTU(False, None)
 
     def open(self) -> None:
         read = PDUreadInputRegisters if self._register.area == "input" else PDUreadHoldingRegisters
         length = min(set(range(1, 126)) - self._lengths, default=125)
         marker = Request(read(True, self._unit, address=self._register.start, count=length))
-        self._echoes = False
         self._line.open(lambda: self._converse(marker) is not None)
 
     def exchange(self, request: Request) -> bytes:
-        if request.function in (3, 4):
-            self._lengths.add(request.count)
+        if request.pdu.function_code in _REGISTER_READS:
+            self._lengths.add(request.pdu.count)
         if reply := self._converse(request):
             return reply
         raise self._line.failure(f"no sound answer within {self._line.timeout:g} s")
 
     def _converse(self, request: Request) -> bytes | None:
-        sent = request.message + FramerRTU.compute_CRC(request.message).to_bytes(2)
+        sent = self._framer.buildFrame(request.pdu)
         time.sleep(max(3.5 * self._line.character_time, 0.00175))  # the silence that parts two frames
         self._line.send(sent)
         received = b""
         for data in self._line.arrivals(self._line.timeout):
             received = received[-2 * _LONGEST_FRAME :] + data
             # Some RS-485 adapters echo. A read tells us so; a write's echo can look just like its reply.
-            self._echoes |= request.function <= _LAST_READ and received.find(sent) in range(8)
-            answer = received.partition(sent)[2] if self._echoes else received
+            self._line.echoes |= request.is_read and received.find(sent) in range(8)
+            answer = received.partition(sent)[2] if self._line.echoes else received
             for head, size in request.replies:
                 if reply := _find_reply(answer, head, size):
                     return reply
         return None
+
+    def echoes(self) -> bool:
+        return self._line.echoes
 
     def close(self) -> None:
         self._line.close()

@@ -1,6 +1,6 @@
 """Fuzz the board image and the firmware's frames under ASan and UBSan.
 
-Usage: python -m tools.fuzz_firmware [LIBFUZZER OPTION...], by default for a minute.
+Usage: python -m tools.fuzz.firmware [LIBFUZZER OPTION...], by default for a minute.
 """
 
 import struct
@@ -13,8 +13,8 @@ from nnedge.io.board.registers import ACTIVE_IMAGE, CHANNELS, IMAGE_SIZE, STAGED
 from tools.emulators.desktop import compile_core
 from tools.emulators.emulator import HERE
 
-IMAGES = Path(__file__).parent.parent / "tests" / "formats"
-_FRAME, _READING, _PAUSE = 0, 2, 3  # as in emulators/fuzz.c
+IMAGES = Path(__file__).parents[2] / "tests" / "formats"
+_FRAME, _READING, _PAUSE = 0, 2, 3  # as in firmware.c
 
 
 def _write(register: int, data: bytes) -> bytes:
@@ -44,7 +44,9 @@ def _script(image: bytes) -> bytes:
 def fuzz(folder: Path, *options: str) -> subprocess.CompletedProcess[str]:
     """A failing input is left in the working folder."""
     sanitizers = "-g", "-fsanitize=fuzzer,address,undefined", "-fno-sanitize-recover=all"
-    fuzzer = compile_core("clang", folder / "fuzzer", HERE / "fuzz.c", *sanitizers)
+    fuzzer = compile_core(
+        "clang", folder / "fuzzer", Path(__file__).with_suffix(".c"), f"-I{HERE}", *sanitizers
+    )
     corpus = folder / "corpus"
     corpus.mkdir()
     for path in IMAGES.glob("board-*.bin"):

@@ -1,15 +1,27 @@
-"""Fuzz the parsers of URLs, addresses and instruments' answers: python -m tools.faults.fuzz_text [ROUNDS]"""
+"""Fuzz the parsers of URLs, addresses and devices' answers: python -m tools.fuzz.parsers [ROUNDS]
 
+Each target makes one mutated input, checks the outcome, and returns whether the input was accepted.
+"""
+
+import math
 import random
+import struct
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from pymodbus.framer.base import FramerRTU
+
+from nnedge.config import Plant
 from nnedge.config.io import Io
 from nnedge.errors import InputError
 from nnedge.io import text
 from nnedge.io.drivers import make_port
+from nnedge.io.link import port_of
+from nnedge.io.modbus.port import ModbusPort
+from nnedge.io.modbus.wires import Rtu
+from nnedge.io.place import Place
 from nnedge.io.port import PortError
 
 ADDRESSES = {
@@ -30,7 +42,7 @@ def mutated(word: str, rng: random.Random) -> str:
     return word
 
 
-def fuzz_settings(rng: random.Random) -> bool:
+def addresses(rng: random.Random) -> bool:
     """Any text is accepted or gets an InputError. No port is ever opened."""
     url = rng.choice(list(ADDRESSES))
     address = rng.choice(ADDRESSES[url])
@@ -44,10 +56,28 @@ def fuzz_settings(rng: random.Random) -> bool:
     return True
 
 
-class Recital:
+def board_pins(rng: random.Random) -> bool:
+    """The same for a board's addresses."""
+    pins = ["analog:A0", "pwm:9", "counter:P12"]
+    which = rng.randrange(len(pins))
+    pins[which] = mutated(pins[which], rng)
+    tables = {
+        "process": {"kind": "static", "period": 1},
+        "controlled": {"y": {"range": (0, 100), "setpoint": 50, "address": pins[0]}},
+        "manipulated": {"u": {"range": (0, 100), "safe": 0, "address": pins[1]}},
+        "io": {"url": "board:///nowhere", "trigger": pins[2]},
+    }
+    try:
+        port_of(Plant.model_validate(tables))
+    except InputError:
+        return False
+    return True
+
+
+class Playback:
     """In place of a serial line: it says the same bytes, in random pieces."""
 
-    timeout = 0.0
+    name, timeout, character_time, echoes = "playback", 0.0, 0.0, False
 
     def __init__(self, data: bytes, rng: random.Random) -> None:
         cuts = sorted(rng.randint(0, len(data)) for _ in range(3))
@@ -64,7 +94,7 @@ class Recital:
         return PortError(problem)
 
 
-def fuzz_answer(rng: random.Random) -> bool:
+def text_answers(rng: random.Random) -> bool:
     """A reading is the first whole line that is a plain number, however the bytes arrive."""
     data = mutated(rng.choice(("23.45\r\n", "T1\r\n-1.5e+2\n", "Ready\r.5\r")), rng).encode()
     numbers = []
@@ -72,21 +102,44 @@ def fuzz_answer(rng: random.Random) -> bool:
         if len(line) <= text.LONGEST_LINE and set(line.strip()) <= set(b"0123456789+-.eE"):
             with suppress(ValueError):
                 numbers.append(float(line))
-    recital: Any = Recital(data, rng)
+    playback: Any = Playback(data, rng)
     try:
-        read = [value for value in text.TextPort(recital, b"\n", []).read(["T1"]) if value == value]
+        read = [value for value in text.TextPort(playback, b"\n", []).read(["T1"]) if not math.isnan(value)]
     except PortError:
         read = []
     assert read == numbers[:1], data
     return bool(read)
 
 
-def main(rounds: int = 200_000) -> None:
+def rtu_replies(rng: random.Random) -> bool:
+    """A reply is found amid noise and pieces of frames, and a damaged one gives no value."""
+    value = float(rng.randrange(1000))
+    body = struct.pack(">BBBf", 1, 3, 4, value)
+    frame = body + FramerRTU.compute_CRC(body).to_bytes(2)
+    reply = bytearray(frame)
+    for _ in range(rng.choice((0, 1, 2))):
+        reply[rng.randrange(len(reply))] ^= 1 << rng.randrange(8)
+    before, after = (frame[: rng.randrange(5)] + rng.randbytes(rng.randrange(5)) for _ in range(2))
+    playback: Any = Playback(before + reply + after, rng)
+    try:
+        read = ModbusPort(Rtu(playback, 1, Place("holding")), 1).read(["holding:0:float32"])
+    except PortError:
+        read = []
+    assert read == [value] * (reply == frame), (before, reply, after)
+    return bool(read)
+
+
+TARGETS = addresses, board_pins, text_answers, rtu_replies
+
+
+def accepted(target: Callable[[random.Random], bool], rounds: int) -> int:
     rng = random.Random(0)
-    for fuzz in (fuzz_settings, fuzz_answer):
-        accepted = sum(fuzz(rng) for _ in range(rounds))
-        print(f"{fuzz.__name__}: {accepted} of {rounds} accepted, the rest refused cleanly")
-        assert 0 < accepted < rounds
+    return sum(target(rng) for _ in range(rounds))
+
+
+def main(rounds: int = 20_000) -> None:
+    for target in TARGETS:
+        print(f"{target.__name__}: {accepted(target, rounds)} of {rounds} accepted, the rest refused cleanly")
 
 
 if __name__ == "__main__":
