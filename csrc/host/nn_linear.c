@@ -28,12 +28,17 @@ int nn_cholesky(double *a, int n)
     return 1;
 }
 
-void nn_cholesky_solve(const double *u, int n, double *b)
+void nn_cholesky_whiten(const double *u, int n, double *b)
 {
     for (int i = 0; i < n; i++) {
         double x = b[i] /= u[i * n + i];
         for (int j = i + 1; j < n; j++) b[j] -= u[i * n + j] * x;
     }
+}
+
+void nn_cholesky_solve(const double *u, int n, double *b)
+{
+    nn_cholesky_whiten(u, n, b);
     for (int i = n - 1; i >= 0; i--) {
         double x = b[i] /= u[i * n + i];
         for (int j = 0; j < i; j++) b[j] -= u[j * n + i] * x;

@@ -6,6 +6,9 @@
    effect. Returns 0 if A is not positive definite. */
 int nn_cholesky(double *a, int n);
 
+/* Replace b with the solution of U'x = b. */
+void nn_cholesky_whiten(const double *u, int n, double *b);
+
 /* Replace b with the solution of U'U x = b. */
 void nn_cholesky_solve(const double *u, int n, double *b);
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from nnedge.kernel import lib, pointer
+from nnedge.networks.cholesky import Cholesky
 from nnedge.networks.float_core import FloatCore, Singles, squared
 from nnedge.networks.network import Fit
 from nnedge.networks.shape import Shape
@@ -50,31 +50,6 @@ def train(
     return first
 
 
-class _System:
-    """A linear system's Cholesky factor. Its memory is kept, as fresh pages cost as much as factoring."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        spare, self.space = np.empty((2, size + 1, size + 1))  # for the normal equations, then `variances`
-        self._factor = spare.ravel()[: size * size].reshape(size, size)
-
-    def factor(self, curvature: Array, diagonal: Array) -> bool:
-        """Takes their sum. False if rounding has made it singular."""
-        self._factor[:] = curvature
-        self._factor.ravel()[:: self._size + 1] += diagonal
-        return bool(lib.nn_cholesky(pointer(self._factor), self._size))
-
-    def solve(self, vector: Array) -> Array:
-        solution = vector.copy()
-        lib.nn_cholesky_solve(pointer(self._factor), self._size, pointer(solution))
-        return solution
-
-    def variances(self) -> Array:
-        variances = np.empty(self._size)
-        lib.nn_cholesky_variances(pointer(self._factor), self._size, pointer(variances), pointer(self.space))
-        return variances
-
-
 class _Prior:
     """A penalty on each weight and an emphasis on each output, which stay as they are."""
 
@@ -87,14 +62,14 @@ class _Prior:
     def cost(self, weights: Array, squares: Array) -> float:
         return float(self.emphasis**2 @ squares + self.penalty @ weights**2)
 
-    def revise(self, system: _System, curvature: Array, weights: Array, squares: Array) -> bool:
+    def revise(self, system: Cholesky, curvature: Array, weights: Array, squares: Array) -> bool:
         """Returns whether the penalty is still on the move."""
         return False
 
 
 def _descend(core: FloatCore, x: Singles, y: Singles, goal: float, iterations: int, prior: _Prior) -> Fit:
     weights, squares = core.get_weights(), core.errors(x, y)
-    system = _System(len(weights))
+    system = Cholesky(len(weights))
     damping, stalls, done, moving = FIRST_DAMPING * len(x), 0, 0, prior.warm_up > 0
     while done < iterations and stalls < 5 and squares.sum() / y.size > max(goal, RESOLUTION):
         curvature, gradient = core.normal_equations(x, y, prior.emphasis, system.space)
@@ -127,7 +102,7 @@ def _bend(
     x: Singles,
     y: Singles,
     prior: _Prior,
-    system: _System,
+    system: Cholesky,
     damping: float,
     start: Array,
     step: Array,
@@ -164,7 +139,7 @@ class _Evidence(_Prior):
         self.least_precision = (MAX_PRIOR_DEVIATION * shape.activations[0].spread) ** -2
         self.spent = math.inf  # degrees of freedom
 
-    def revise(self, system: _System, curvature: Array, weights: Array, squares: Array) -> bool:
+    def revise(self, system: Cholesky, curvature: Array, weights: Array, squares: Array) -> bool:
         diagonal = self.penalty + 3e-6 * curvature.diagonal()  # above the rounding of single precision
         if not system.factor(curvature, diagonal):
             return False
