@@ -70,8 +70,7 @@ def test_c_and_onnx_match_predict(tmp_path, shape, fixed):
     built = library(tmp_path)
     spoilt = rows[:1].copy()
     spoilt[0, -1] = np.nan
-    if fixed:
-        assert np.isnan(through(built.nnedge_model_predict, spoilt, network.outputs)).all()
+    assert np.isnan(through(built.nnedge_model_predict, spoilt, network.outputs)).all()
     assert built.main() == 0
     assert_matches(
         through(built.nnedge_model_predict, rows, network.outputs), network, rows, 2e-3 if fixed else 1e-5
