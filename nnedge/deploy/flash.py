@@ -9,7 +9,7 @@ from nnedge.io.board.image import FORMAT
 from nnedge.io.board.registers import ACTIVE_IMAGE, CHANNELS, IMAGE_SIZE, STAGED_IMAGE, Facts, Registers
 from nnedge.io.board.wiring import NO_READING, UNO_A0, Channel, Kind, channels_of
 from nnedge.io.drivers import make_port
-from nnedge.io.link import io_of
+from nnedge.io.link import io_of, tag_name
 from nnedge.io.port import PortError
 from nnedge.records import Progress
 
@@ -22,25 +22,18 @@ def check_fit(facts: Facts, image: bytes, channels: Sequence[Channel], memory: i
     if facts.format < FORMAT:
         raise InputError(f"the firmware reads format {facts.format}, not {FORMAT}: upload a newer one")
     if len(image) > facts.slot_size or memory > facts.model_memory:
-        advice = (
-            "Reduce model.hidden" if facts.model_memory else "It is only a bridge: remove board.standalone"
-        )
+        advice = "Reduce model.hidden" if facts.model_memory else "It is only a bridge: remove standalone"
         raise InputError(
             f"the image does not fit: it needs {len(image)} bytes of storage and {memory} of memory, "
             f"and this board has {facts.slot_size} and {facts.model_memory}. {advice}"
         )
+    special = {Kind.ANALOG: facts.analog_pins, Kind.PWM: facts.pwm_pins}
+    lettered = facts.analog_pins >> UNO_A0  # as on an Uno
     for channel in channels:
-        able = {Kind.ANALOG: facts.analog_pins, Kind.PWM: facts.pwm_pins}.get(
-            channel.kind, facts.digital_pins
-        )
-        if channel.kind is not Kind.REGISTER and not able >> channel.pin & 1:
-            lettered = facts.analog_pins >> UNO_A0  # as on an Uno
-            pins = [
-                f"A{n - UNO_A0}" if lettered and n >= UNO_A0 else str(n) for n in range(32) if able >> n & 1
-            ]
-            raise InputError(
-                f"{channel.key} = {channel.address!r}: this board has that on pins {', '.join(pins)}"
-            )
+        able = [pin for pin in range(32) if special.get(channel.kind, facts.digital_pins) >> pin & 1]
+        if channel.kind is not Kind.REGISTER and channel.pin not in able:
+            pins = ", ".join(f"A{pin - UNO_A0}" if lettered and pin >= UNO_A0 else str(pin) for pin in able)
+            raise InputError(f"{channel.key} = {channel.address!r}: this board has that on pins {pins}")
 
 
 def holds(board: Registers, image: bytes) -> bool:
@@ -73,9 +66,8 @@ def deliver(plant: Plant, image: bytes, memory: int, dry_run: bool, progress: Pr
         facts = board.facts()
         check_fit(facts, image, channels_of(plant), memory)
         if dry_run:
-            held = (
-                "this image already" if holds(board, image) else "another" if facts.image_size else "none yet"
-            )
+            other = "another" if facts.image_size else "none yet"
+            held = "this image already" if holds(board, image) else other
             return f"{_DRY} It fits the board's {facts.slot_size}; the board holds {held}."
         flash(board, image, progress)
     return "Flashed, read back and verified."
@@ -83,16 +75,22 @@ def deliver(plant: Plant, image: bytes, memory: int, dry_run: bool, progress: Pr
 
 def channel_rows(plant: Plant) -> list[dict[str, str | int]]:
     """What the board will enforce, in engineering units, after rounding to its counts."""
-    rows: list[dict[str, str | int]] = []
-    for register, channel in enumerate(channels_of(plant), CHANNELS):
-        name, limits = channel.key.removesuffix(".address"), ""
-        tag = plant.tags.get(name.partition(".")[2]) if name != channel.key else None
-        if tag and (isinstance(tag, Manipulated) or channel.high != NO_READING or channel.low):
-            low, high = sorted(
-                channel.value(tag, min(end, channel.top)) for end in (channel.low, channel.high)
-            )
-            limits = f"trips outside {low:g} to {high:g}"
-            if isinstance(tag, Manipulated):
-                limits = f"{low:g} to {high:g}, safe at {channel.value(tag, channel.rest):g}"
-        rows.append({"tag": name, "address": channel.address, "register": register, "limits": limits})
-    return rows
+    return [
+        {
+            "tag": channel.key.removesuffix(".address"),
+            "address": channel.address,
+            "register": register,
+            "limits": _limits(plant, channel),
+        }
+        for register, channel in enumerate(channels_of(plant), CHANNELS)
+    ]
+
+
+def _limits(plant: Plant, channel: Channel) -> str:
+    if (channel.low, channel.high) == (0, NO_READING):
+        return ""
+    tag = plant.tags[tag_name(channel.key)]
+    low, high = sorted(channel.value(tag, min(end, channel.top)) for end in (channel.low, channel.high))
+    if isinstance(tag, Manipulated):
+        return f"{low:g} to {high:g}, safe at {channel.value(tag, channel.rest):g}"
+    return f"trips outside {low:g} to {high:g}"

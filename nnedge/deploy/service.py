@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 import sys
 from pathlib import Path
 
@@ -73,6 +74,27 @@ def unit_text(plant: Plant, plant_file: Path, state: Path, user: str, options: l
         watchdog=math.ceil(BOOT_TIME + _SLOWEST_SCAN * max(io.timeout, 1)),
         state=_quoted(str(state)),
     )
+
+
+def owner_of(path: Path) -> str | None:
+    """None for root, and for a number with no name, as on files that were unpacked from another machine."""
+    try:
+        owner = path.owner()
+    except KeyError:
+        return None
+    return None if owner == "root" else owner
+
+
+def install_commands(unit: Path, state: Path, user: str) -> list[str]:
+    commands = [
+        f"sudo cp {shlex.quote(str(unit))} /etc/systemd/system/",
+        "sudo systemctl daemon-reload",
+        f"sudo systemctl enable --now {shlex.quote(unit.name)}",
+    ]
+    if owner_of(state) == user:
+        return commands
+    add_user = f"id {user} || sudo useradd --system {user}"
+    return [add_user, f"sudo chown -R {user} {shlex.quote(str(state))}", *commands]
 
 
 def _quoted(word: str) -> str:

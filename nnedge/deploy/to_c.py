@@ -27,9 +27,8 @@ def write_c(regulator: Regulator, folder: Path) -> None:
     rows = network.scaling[0].from_network(np.random.default_rng(0).uniform(-1, 1, (VECTORS, network.inputs)))
     if isinstance(network, FixedMLP):
         inputs, outputs = network.word_scaling
-        rows = inputs.from_network(
-            network.encode(rows)
-        )  # in the middle of a word, so no rounding is in doubt
+        # Each input lies in the middle of a word, so that no rounding is in doubt.
+        rows = inputs.from_network(network.encode(rows))
         kernel += ["nn_fixed.c", "nn_fixed.h", "nn_fixed.inc"]
     else:
         inputs, outputs = network.scaling
@@ -92,9 +91,7 @@ def _float_values(network: MLP) -> dict[str, Any]:
 def _numbers(array: NDArray[Any]) -> str:
     whole = array.dtype.kind == "i"
     words = [str(value) if whole else f"{np.float32(value):.8e}f" for value in array.ravel()]
-    return (
-        "{\n" + textwrap.fill(", ".join(words), 110, initial_indent="    ", subsequent_indent="    ") + "\n}"
-    )
+    return "{\n" + textwrap.indent(textwrap.fill(", ".join(words), 106), "    ") + "\n}"
 
 
 def _comment(text: str) -> str:

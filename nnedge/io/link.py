@@ -42,6 +42,11 @@ def addresses_of(plant: Plant) -> dict[str, str]:
     return {key: address for key, address in found.items() if address not in (None, "none")}
 
 
+def tag_name(key: str) -> str:
+    """The name in a key such as "manipulated.Qy.readback". It may hold dots itself, and is "" in [io]."""
+    return key.partition(".")[2].rpartition(".")[0]
+
+
 def port_of(plant: Plant) -> Port:
     io = io_of(plant)
     return BoardPort(plant) if io.is_board else make_port(io, addresses_of(plant))

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import islice
 from timeit import repeat
 
-from nnedge.config import Plant, Tag
-from nnedge.io.link import addresses_of, io_of, port_of
+from nnedge.config import Manipulated, Plant, Tag
+from nnedge.io.link import addresses_of, io_of, port_of, tag_name
 from nnedge.io.modbus.address import lookalikes
 from nnedge.io.port import Port, PortError, Refusal
 from nnedge.io.raw import scaled
@@ -53,8 +53,8 @@ class _Prober:
         self._time_outs = 0
 
     def examine(self, key: str, address: str) -> Finding:
-        role, _, rest = key.partition(".")
-        tag = None if role == "io" else self._plant.tags[rest.rpartition(".")[0]]
+        tag = self._plant.tags.get(tag_name(key))
+        is_output = isinstance(tag, Manipulated)
         finding = Finding(key, address, unit=tag.unit if tag else "")
         try:
             raw = self._read(address)
@@ -65,10 +65,10 @@ class _Prober:
                 finding.raw, finding.value = raw, scaled(tag, raw) if tag else raw
             if not tag or _plausible(tag, raw):
                 return finding
-            is_command = self._io.scheme == "serial" and role == "manipulated" and address == tag.address
+            is_command = self._io.scheme == "serial" and is_output and address == tag.address
             finding.note = "a command, so it was not sent" if is_command else _doubt(tag, finding.value)
         # An output that nothing has written yet holds 0, and that is no sign of a wrong address.
-        if tag and not (finding.raw == 0 and role == "manipulated"):
+        if tag and not (finding.raw == 0 and is_output):
             guesses = islice(self._guesses(tag, finding), HINTS)
             hints = [f"{guess} would give {scaled(tag, raw):.6g}" for guess, raw in guesses]
             finding.note = "; ".join(filter(None, [finding.note, *hints])) or None

@@ -1,5 +1,7 @@
 """A serial port with deadlines, for Modbus RTU and for instruments that speak text."""
 
+import errno
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -19,6 +21,10 @@ else:
 
 OPTIONS = ("baud", "bits", "parity", "stop")
 BOOT_TIME = 2.5  # an Arduino restarts when its port opens, and is deaf for up to 2 s
+_CAUSES = {
+    errno.EAGAIN: "another program, perhaps `nnedge run`, is using it",
+    errno.EACCES: "permission denied; on Linux, join the group dialout",
+}
 _POLL = 0.01
 _QUIET = 0.05  # longer than a USB adapter holds bytes back
 
@@ -104,4 +110,6 @@ class SerialLine:
         try:
             yield
         except _FAULTS as error:
-            raise self.failure(str(error.args[-1])) from None
+            code = getattr(error, "errno", None)
+            cause = _CAUSES.get(code) or os.strerror(code) if code else str(error.args[-1])
+            raise self.failure(cause) from None

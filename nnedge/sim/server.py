@@ -1,4 +1,8 @@
-"""A Modbus TCP server on loopback, whose memory a simulated PLC program shares."""
+"""A Modbus TCP server on loopback, whose memory a simulated PLC program shares.
+
+pymodbus decodes and answers each request. Its own server is not used, since that keeps the memory to
+itself and cannot hold a request back while the program changes several registers.
+"""
 
 import asyncio
 import socket

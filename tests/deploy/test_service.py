@@ -1,11 +1,12 @@
 import os
+import pwd
 import socket
 import subprocess
 
 import pytest
 
 from nnedge.config import read_plant
-from nnedge.deploy.service import unit_text
+from nnedge.deploy.service import owner_of, unit_text
 from nnedge.errors import InputError
 from tests.rigs import need
 from tests.running import PATIENCE, rebar_site
@@ -67,3 +68,18 @@ def test_it_overwrites_nothing_but_a_unit(site):
     history = site.history_file.read_bytes()
     assert site.nnedge("service", "--out", "history.csv").returncode == 2
     assert site.history_file.read_bytes() == history
+
+
+def test_what_would_stop_each_start_is_refused_now(site):
+    site.edit("heartbeat =", "# heartbeat =")
+    refused = site.nnedge("service", "--mode", "auto")
+    assert (refused.returncode, "io.heartbeat" in refused.stderr) == (2, True)
+    site.edit("modbus-tcp:", "opc.tcp:")
+    site.edit("[io]", '[io]\nuser = "anna"\npassword_env = "PATH"')
+    with pytest.raises(InputError, match="use password_file"):
+        unit_text(read_plant(site.plant_file), site.plant_file, site.state, "pi", [])
+
+
+def test_a_file_whose_owner_has_no_name_has_no_owner(site, monkeypatch):
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    assert owner_of(site.plant_file) is None

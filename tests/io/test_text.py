@@ -83,3 +83,10 @@ def test_a_slow_instrument_with_a_backlog_stays_in_step(tmp_path):
         threading.Timer(0.05, cable.flowing.set).start()
         port.open()
         assert port.read(["B?", "A?"]) == [2, 1]
+
+
+def test_a_port_that_is_taken_or_absent_says_so(tmp_path):
+    with talking_to(tmp_path, lambda line: "1") as (_, cable):
+        for path, cause in ((cable.path, "another program"), (tmp_path / "absent", "absent: No such file")):
+            with pytest.raises(PortError, match=cause):
+                make_port(Io(url=f"serial://{path}"), {}).open()

@@ -1,3 +1,5 @@
+"""nnedge export"""
+
 from pathlib import Path
 from typing import Annotated, Literal
 

@@ -1,3 +1,5 @@
+"""nnedge flash"""
+
 from typing import Annotated
 
 import typer

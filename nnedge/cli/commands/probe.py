@@ -1,3 +1,5 @@
+"""nnedge probe"""
+
 import json
 from dataclasses import asdict
 
@@ -38,10 +40,6 @@ def _name(key: str) -> str:
 
 
 def _number(value: float | None) -> str:
-    return (
-        "-"
-        if value is None
-        else f"{value:.0f}"
-        if value.is_integer() and abs(value) < 1e10
-        else f"{value:.6g}"
-    )
+    if value is None:
+        return "-"
+    return f"{value:.10g}" if value.is_integer() else f"{value:.6g}"  # a counter is shown whole

@@ -1,3 +1,5 @@
+"""nnedge service"""
+
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -21,22 +23,24 @@ def command(
 ) -> None:
     """Write a systemd unit that runs the loop from boot."""
     import os
-    from shlex import join
 
     from nnedge.config import read_plant
-    from nnedge.deploy.service import unit_name, unit_text
+    from nnedge.deploy.service import install_commands, owner_of, unit_name, unit_text
     from nnedge.errors import Failure, InputError
     from nnedge.io.link import port_of
+    from nnedge.runtime.loop import require_heartbeat
     from nnedge.store import state_folder
 
     if os.name != "posix":
         raise Failure("a service needs Linux; run this command on the machine that will control the plant")
     plant = read_plant(plant_file)
-    with blaming(plant_file):
+    folder = state_folder(plant_file, state).absolute()
+    user = user or owner_of(plant_file) or "nnedge"
+    with blaming(plant_file):  # what would stop each start is better said now
         port_of(plant)
+        if mode == "auto":
+            require_heartbeat(plant)
     plant_file = plant_file.absolute()
-    folder, owner = state_folder(plant_file, state).absolute(), plant_file.owner()
-    user = user or ("nnedge" if owner == "root" else owner)
     text = unit_text(plant, plant_file, folder, user, ["--mode", mode, "--port", str(port)])
     out = out or plant_file.parent
     out = out / unit_name(plant_file.resolve()) if out.is_dir() else out
@@ -46,9 +50,5 @@ def command(
     out.write_text(text, encoding="utf-8")
 
     print(f"Wrote {out}. It starts in {mode}, as the user {user}. To install it:\n")
-    if folder.owner() != user:
-        print(
-            f"  id {user} || sudo useradd --system {user}\n  sudo {join(['chown', '-R', user, str(folder)])}"
-        )
-    print(f"  sudo {join(['cp', str(out), '/etc/systemd/system/'])}\n  sudo systemctl daemon-reload")
-    print(f"  sudo {join(['systemctl', 'enable', '--now', out.name])}")
+    for line in install_commands(out, folder, user):
+        print(f"  {line}")

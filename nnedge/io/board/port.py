@@ -9,7 +9,7 @@ import numpy as np
 from nnedge.config import Plant
 from nnedge.errors import InputError
 from nnedge.io.board.image import PREFIX, settings_of
-from nnedge.io.board.registers import ACTIVE_IMAGE, CHANNELS, STATE, Registers, State
+from nnedge.io.board.registers import ACTIVE_IMAGE, CHANNELS, STATE, Registers, State, address_of
 from nnedge.io.board.wiring import NO_READING, Kind, channels_of
 from nnedge.io.drivers import make_port
 from nnedge.io.port import Port, PortError
@@ -64,13 +64,11 @@ class BoardPort(Port):
         if self._trip_told:
             self._registers.write(STATE, [State.WAITING])
             self._trip_told = False
-        counts = {self._index[address]: value for address, value in values.items()}
-        self._registers.modbus.write(
-            {
-                f"holding:{CHANNELS + n}:uint16": round(raw * self._channels[n].per_raw)
-                for n, raw in counts.items()
-            }
-        )
+        counts = {}
+        for address, raw in values.items():
+            n = self._index[address]
+            counts[address_of(CHANNELS + n)] = round(raw * self._channels[n].per_raw)
+        self._registers.modbus.write(counts)
 
     def number_type(self, address: str) -> np.dtype[Any]:
         return np.dtype(np.uint16 if self._channels[self._index[address]].per_raw == 1 else np.float64)

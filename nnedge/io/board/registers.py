@@ -41,17 +41,19 @@ class Status:
     values: list[int]
 
 
+def address_of(register: int) -> str:
+    return f"holding:{register}:uint16"
+
+
 class Registers:
     def __init__(self, modbus: Port) -> None:
         self.modbus = modbus
 
     def read(self, first: int, count: int) -> list[int]:
-        return [
-            int(value) for value in self.modbus.read([f"holding:{first + n}:uint16" for n in range(count)])
-        ]
+        return list(map(int, self.modbus.read([address_of(first + n) for n in range(count)])))
 
     def write(self, first: int, values: Sequence[int]) -> None:
-        self.modbus.write({f"holding:{first + n}:uint16": value for n, value in enumerate(values)})
+        self.modbus.write({address_of(first + n): value for n, value in enumerate(values)})
 
     def read_bytes(self, first: int, size: int) -> bytes:
         return struct.pack(f">{size // 2}H", *self.read(first, size // 2))

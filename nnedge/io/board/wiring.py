@@ -27,11 +27,9 @@ class Kind(IntEnum):
 
 
 _OUTPUTS = {"pwm": Kind.PWM, "relay": Kind.RELAY, "digital": Kind.DIGITAL_OUT}
-_ANALOG, _DIGITAL, _REGISTER = (
-    {"analog": Kind.ANALOG},
-    {"digital": Kind.DIGITAL_IN},
-    {"register": Kind.REGISTER},
-)
+_ANALOG = {"analog": Kind.ANALOG}
+_DIGITAL = {"digital": Kind.DIGITAL_IN}
+_REGISTER = {"register": Kind.REGISTER}
 _MEASURES = _ANALOG | _REGISTER
 _SIGNALS = {"enable": _DIGITAL | _REGISTER, "trigger": {"counter": Kind.COUNTER} | _REGISTER}
 
