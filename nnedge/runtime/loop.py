@@ -35,7 +35,7 @@ CLOCK_JUMP = 5.0  # seconds
 
 def require_heartbeat(plant: Plant) -> None:
     io = io_of(plant)
-    if io.heartbeat is None and not io.url.startswith(("board:", "serial:")):
+    if io.heartbeat is None and io.is_plc:
         raise InputError(
             "io.heartbeat: needed before nnedge may move anything, so that the PLC can take over; "
             'add one, such as "holding:21:uint16", or write heartbeat = "none" to go without'
@@ -189,6 +189,7 @@ class Loop:
             )
         problem = self.writer.problem
         alarms.update("store", problem and f"Nothing can be saved, but control goes on: {problem}", "alarm")
+        alarms.tell(*self._link.take_events())
         while self.learner.events:
             alarms.tell(self.learner.events.popleft())
         for event in alarms.take():
