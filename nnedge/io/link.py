@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import accumulate, chain
 from math import inf, isfinite, isnan, nan
 from typing import Any
 
@@ -52,6 +53,27 @@ def port_of(plant: Plant) -> Port:
     return BoardPort(plant) if io.is_board else make_port(io, addresses_of(plant))
 
 
+class _Tags:
+    """The four arrays of a `Reading`: where each value comes from, and its scaling."""
+
+    def __init__(self, plant: Plant) -> None:
+        groups: list[list[tuple[Tag, str | None]]] = [
+            [(tag, tag.address) for tag in plant.controlled.values()],
+            [(tag, tag.readback or tag.address) for tag in plant.manipulated.values()],
+            [(tag, tag.address) for tag in plant.disturbances.values()],
+            [(tag, tag.setpoint_address) for tag in plant.controlled.values()],
+        ]
+        self._sources = [address or "" for _, address in chain(*groups)]
+        self._scales, self._offsets = np.array([(tag.scale, tag.offset) for tag, _ in chain(*groups)]).T
+        self._ends = list(accumulate(map(len, groups[:3])))
+        self.addresses = list(filter(None, self._sources))
+
+    def scaled(self, values: dict[str, float]) -> tuple[Array, Array, Array, Array]:
+        row = np.array([values.get(address, nan) for address in self._sources]) * self._scales + self._offsets
+        first, second, third = self._ends
+        return row[:first], row[first:second], row[second:third], row[third:]
+
+
 class Link:
     """Any call opens the port if need be, and one that fails closes it, so the next call is the retry."""
 
@@ -62,18 +84,13 @@ class Link:
         self._ranges = plant.ranges(plant.manipulated.values())
         self._signals = {key: addresses[f"io.{key}"] for key in _SIGNALS if f"io.{key}" in addresses}
         self._counters = [self._signals[key] for key in ("trigger", "result_part") if key in self._signals]
-        self._sources: list[list[tuple[Tag, str | None]]] = [  # of the arrays of a `Reading`
-            [(tag, tag.address) for tag in plant.controlled.values()],
-            [(tag, tag.readback or tag.address) for tag in plant.manipulated.values()],
-            [(tag, tag.address) for tag in plant.disturbances.values()],
-            [(tag, tag.setpoint_address) for tag in plant.controlled.values()],
-        ]
-        scanned = [address for group in self._sources for _, address in group]
-        scanned += [self._signals.get(key) for key in ("ack", "enable", "alive")]
-        self._scanned = list(dict.fromkeys(filter(None, scanned)))
-        # A board has no heartbeat: it goes to the safe values unless its outputs keep being written.
-        self._rewrites = io_of(plant).is_board
-        self._position = self._written = np.full(len(self._outputs), nan)
+        self._tags = _Tags(plant)
+        # A board has no heartbeat: it goes to the safe values unless its outputs keep being written. So they
+        # are read in each scan, and written back. An older move would make a board that went safe jump.
+        self._renewed = [address for _, address in self._outputs.values() if io_of(plant).is_board]
+        self._standing: dict[str, float] = {}
+        flags = [self._signals[key] for key in ("ack", "enable", "alive") if key in self._signals]
+        self._scanned = list(dict.fromkeys([*self._tags.addresses, *flags, *self._renewed]))
         self._count: int | None = None  # the trigger's, as last read
         self._beats, self._read_at, self._echoed = 0, 0.0, False
 
@@ -107,10 +124,7 @@ class Link:
     def _read(self) -> Reading:
         with self._connected():
             counts, values = self._read_one_part()
-        controlled, self._position, disturbances, setpoints = (
-            np.array([raw.scaled(tag, values[address]) if address else nan for tag, address in group])
-            for group in self._sources
-        )
+        self._standing = {address: values[address] for address in self._renewed}
         signals = {key: values.get(address, nan) for key, address in self._signals.items()}
         advance, unanswered, result_age = None, False, 1
         if counts:
@@ -120,8 +134,9 @@ class Link:
             if len(counts) > 1:
                 result_age = (count - counts[1]) % min(modulus, raw.modulus(self._type_of("result_part")))
         enabled = abs(signals.get("enable", 1)) > 0  # and not NaN
-        tags = controlled, self._position, disturbances, setpoints
-        return Reading(*tags, advance, unanswered, result_age, enabled, signals.get("alive"))
+        return Reading(
+            *self._tags.scaled(values), advance, unanswered, result_age, enabled, signals.get("alive")
+        )
 
     def _read_one_part(self) -> tuple[list[int], dict[str, float]]:
         """The counters, and tags that belong to them: a new count is read again after its tags."""
@@ -144,12 +159,9 @@ class Link:
     def _write(self, orders: Orders) -> Array:
         written = np.full(len(self._outputs), nan)
         moves = written if orders.moves is None else orders.moves
-        if self._rewrites and orders.heartbeat:
-            standing = np.where(np.isnan(self._written), self._position, self._written)
-            moves = np.where(np.isnan(moves), standing, moves)
         lows, highs = orders.window or self._ranges
         with self._connected():
-            outputs = {}
+            outputs = self._standing.copy() if orders.heartbeat else {}
             for i, (tag, address) in enumerate(self._outputs.values()):
                 if not isnan(moves[i]):
                     kind = self._port.number_type(address)
@@ -158,7 +170,6 @@ class Link:
             for values in (outputs, self._counts_for(orders)):  # apart, so that no ack overtakes its moves
                 if values:
                     self._port.write(values)
-        self._written = written
         return written
 
     def _counts_for(self, orders: Orders) -> dict[str, float]:

@@ -37,14 +37,16 @@ def fitted(value: float, kind: np.dtype[Any], address: str) -> bool | int | floa
 
 def of_move(tag: Tag, kind: np.dtype[Any], move: float, window: tuple[float, float]) -> float:
     """The nearest raw value within the window. Where the window holds none, the range still holds."""
-    value = unscaled(tag, move)
-    for low, high in (window, tag.range):
-        value = _rounded(value, kind, *sorted((unscaled(tag, low), unscaled(tag, high))))
-    return value
+    value = _rounded(unscaled(tag, move), kind, unscaled(tag, window[0]), unscaled(tag, window[1]))
+    low, high = tag.range
+    if low <= scaled(tag, value) <= high:
+        return value
+    return _rounded(value, kind, unscaled(tag, low), unscaled(tag, high))
 
 
-def _rounded(value: float, kind: np.dtype[Any], least: float, most: float) -> float:
-    """The nearest value that the type can hold from `least` to `most` or, if there is none, next to them."""
+def _rounded(value: float, kind: np.dtype[Any], *ends: float) -> float:
+    """The nearest value that the type can hold between the ends or, if there is none, next to them."""
+    least, most = sorted(ends)
     value = min(max(value, least), most)
     if kind.kind != "f":
         return float(min(max(round(value), math.ceil(least - _SLACK)), math.floor(most + _SLACK)))

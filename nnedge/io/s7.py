@@ -81,8 +81,15 @@ def _memory(place: Place) -> tuple[S7Area, int]:
     return _AREAS[area], int(block)
 
 
-def _whole_bytes(place: Place) -> Place:
-    return Place(place.area, place.start // 8 * 8, max(place.size, 8))
+@lru_cache(maxsize=16)  # each scan asks for the same addresses
+def _read_plan(addresses: tuple[str, ...]) -> list[tuple[Place, list[str]]]:
+    """Runs of whole bytes, each with the addresses in it."""
+    within: dict[Place, list[str]] = {}
+    for address in addresses:
+        place = locate(address)
+        within.setdefault(Place(place.area, place.start // 8 * 8, max(place.size, 8)), []).append(address)
+    runs = neighbours(within, _LONGEST)
+    return [(run, [address for place in members for address in within[place]]) for run, members in runs]
 
 
 class S7Port(Port):
@@ -99,15 +106,14 @@ class S7Port(Port):
             self._exchange(self._protocol.build_setup_communication_request())
 
     def read(self, addresses: Sequence[str]) -> list[float]:
-        variables = [locate(address) for address in addresses]
-        data: dict[Place, bytes] = {}
-        for run, members in neighbours(set(map(_whole_bytes, variables)), _LONGEST):
+        values: dict[str, float] = {}
+        for run, members in _read_plan(tuple(addresses)):
             start, size = run.start // 8, run.size // 8
             with self._attempt(f"read {run.area}, {size} bytes from {start}"):
                 request = self._protocol.build_read_request(*_memory(run), start, S7WordLen.BYTE, size)
                 block = bytes(self._protocol.extract_read_data(self._exchange(request), S7WordLen.BYTE, size))
-            data |= {place: block[place.start // 8 - start : place.end // 8 - start] for place in members}
-        return [_decode(variable, data[_whole_bytes(variable)]) for variable in variables]
+            values |= {address: _decode(locate(address), block, start) for address in members}
+        return [values[address] for address in addresses]
 
     def write(self, values: Mapping[str, float]) -> None:
         data = {}
@@ -149,7 +155,8 @@ class S7Port(Port):
             raise PortError(f"{self._name}: cannot {action}: {error}{hint}") from None
 
 
-def _decode(variable: Variable, data: bytes) -> float:
+def _decode(variable: Variable, block: bytes, first_byte: int) -> float:
+    byte, bit = divmod(variable.start - 8 * first_byte, 8)
     if variable.size == 1:
-        return float(data[0] >> variable.start % 8 & 1)
-    return float(np.frombuffer(data, variable.dtype)[0])
+        return float(block[byte] >> bit & 1)
+    return float(np.frombuffer(block, variable.dtype, 1, byte)[0])

@@ -40,6 +40,7 @@ address = "digital:6"
 
 [io]
 url = "{url}"
+timeout = 5
 enable = "digital:8"
 trigger = "counter:12"
 

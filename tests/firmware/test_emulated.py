@@ -7,6 +7,7 @@ import subprocess
 import time
 from contextlib import closing, suppress
 
+import numpy as np
 import pytest
 
 from nnedge.deploy.flash import flash, holds
@@ -14,7 +15,9 @@ from nnedge.errors import Failure
 from nnedge.io.board import BoardPort
 from nnedge.io.board.image import pack_image
 from nnedge.io.board.registers import CHANNELS, State
+from nnedge.io.link import Link
 from nnedge.io.port import PortError
+from nnedge.records import Orders
 from tests.firmware.plants import DOOR, FAN, HEATER, LAMP, PULSE, connected, oven, put, sensor_pin
 from tests.rigs import need
 from tests.running import eventually
@@ -73,6 +76,21 @@ def test_a_brief_trip_reaches_the_host_before_any_write_releases_it(board):
         assert port.read([sensor]) == [0]
         port.write({"pwm:9": 80})
         assert pins(board)[0] == pytest.approx(0.8)
+
+
+def test_a_scan_keeps_the_outputs_as_they_stand_and_brings_no_old_move_back(microbit):
+    with closing(Link(flashed(microbit, **PATIENT))) as link:
+
+        def scan(moves=None):
+            link.read()
+            link.write(Orders(moves, heartbeat=True))
+            return pins(microbit)
+
+        assert scan(np.array([80, 0, math.nan])) == scan() == pytest.approx([0.8, 0, 0])
+        microbit.restart()
+        assert scan() == SAFE
+    with connected(microbit) as registers:
+        assert registers.status().state == State.DRIVEN
 
 
 def test_a_host_refuses_a_board_with_other_limits(microbit):

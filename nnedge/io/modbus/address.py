@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from struct import pack, unpack
 from typing import Any
 
@@ -24,15 +24,15 @@ class Address(Place):
     type: str = "bool"
     order: str = "ABCD"
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype(self.type)
 
-    @property
+    @cached_property
     def code(self) -> str:
         return _CODES[self.type]
 
-    @property
+    @cached_property
     def byte_order(self) -> list[int]:
         """Where each of its bytes lies, from the highest. Each order is its own inverse."""
         words = range(self.size)[:: -1 if self.order in ("CDAB", "DCBA") else 1]

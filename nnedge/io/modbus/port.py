@@ -1,6 +1,6 @@
 """The Modbus `Port`: which requests carry a set of addresses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from operator import itemgetter
 from struct import Struct, pack
@@ -69,7 +69,9 @@ class _ReadPlan:
             self.requests.append((run, Request(message)))
             first_cell |= {place: cells + place.start - run.start for place in members}
             cells += run.size
-        self._pick = itemgetter(*(2 * first_cell[place] + at for place in places for at in place.byte_order))
+        order = [2 * first_cell[place] + at for place in places for at in place.byte_order]
+        in_order = order == list(range(2 * cells))
+        self._pick: Callable[[bytes], Any] = bytes if in_order else itemgetter(*order)
         self._layout = Struct(">" + "".join(place.code for place in places))
 
     def values(self, cells: bytes) -> list[float]:
