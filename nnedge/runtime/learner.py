@@ -16,7 +16,7 @@ from nnedge.store import Loaded, Models
 
 IDLE = 0.05  # seconds between rounds when no step wakes it
 SNAPSHOT_INTERVAL = 5.0
-CHECKPOINT_INTERVAL = 60.0  # the samples since the last one are learnt again at a restart
+CHECKPOINT_INTERVAL = 300.0  # long, to spare an SD card; after a crash, the later samples are learnt again
 
 
 class Learner:
