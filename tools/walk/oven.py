@@ -12,7 +12,8 @@ from pymodbus.client import ModbusTcpClient
 
 from tools.faults.libmodbus import free_port, serving
 
-TEMPERATURE, POWER, REQUEST, HEARTBEAT = range(4)  # holding registers; the first three are in tenths
+# Holding registers: the temperature, the power and nnedge's request, all in tenths; then nnedge's heartbeat.
+TEMPERATURE, REQUEST = 0, 2
 LAG, DEAD_TIME = 1.5, 0.3  # seconds
 RECIPE = 40.0  # the power that the PLC gives by itself
 WATCHDOG = 2.0  # seconds
