@@ -12,6 +12,7 @@ from nnedge.cli.terminal import console, progress_bar, table
 from nnedge.config import Plant
 from nnedge.control.build import build_engine
 from nnedge.control.engine import Engine
+from nnedge.errors import Failure
 from nnedge.history.read import History, read_history
 from nnedge.records import Recording, Training
 from nnedge.report.training import write_report
@@ -25,20 +26,25 @@ class Trained(NamedTuple):
     training: Training
 
 
-def fit_and_store(plant: Plant, recording: Recording, folder: Path, source: str) -> Trained:
-    """The model becomes the active one only if there is none yet."""
+def fit_and_store(
+    plant: Plant, recording: Recording, folder: Path, source: str, activate: bool = True
+) -> Trained:
     engine = build_engine(plant)
     with progress_bar("Training") as progress:
         training = engine.fit(recording, progress)
     with Store(folder) as store:
-        return Trained(Models(store, plant).add(engine, training, source), engine, training)
+        models = Models(store, plant)
+        model = models.add(engine, training, source)
+        if activate:
+            models.activate(model)
+    return Trained(model, engine, training)
 
 
 def train(plant: Plant, files: Sequence[Path], folder: Path, as_json: bool) -> None:
-    """With no files, train on the folder's own samples."""
+    """With no files, train on the folder's own samples. A model that is not trusted is only stored."""
     history = read_history(plant, files) if files else History(recorded_in(folder, plant))
     source = ", ".join(file.name for file in files) or "recorded samples"
-    model, engine, training = fit_and_store(plant, history.recording, folder, source)
+    model, engine, training = fit_and_store(plant, history.recording, folder, source, activate=False)
     report = folder / f"report-{model}.html"
     verdict = write_report(report, plant, history, training, engine.state())
     with Store(folder) as store:
@@ -60,13 +66,19 @@ def train(plant: Plant, files: Sequence[Path], folder: Path, as_json: bool) -> N
             "report": str(report),
         }
         print(json.dumps(result, indent=2))
-        return
-    console.print(history.summary())
-    print_fit(plant, training)
-    _print_paths(plant, training)
-    console.print(verdict.headline, *(f"- {reason}" for reason in verdict.reasons), "", sep="\n")
-    standing = "is now the active one" if active == model else f"model {active} stays the active one"
-    console.print(f"Model {model} is stored in {folder}, and {standing}. Its report: {report}")
+    else:
+        console.print(history.summary())
+        print_fit(plant, training)
+        _print_paths(plant, training)
+        console.print(verdict.headline, *(f"- {reason}" for reason in verdict.reasons), "", sep="\n")
+        standing = ", and is now the active one" if active == model else ""
+        console.print(f"Model {model} is stored in {folder}{standing}. Its report: {report}")
+    if active != model:
+        standing = "there is no active model" if active is None else f"model {active} stays the active one"
+        raise Failure(
+            f"model {model} predicts too poorly to control with, so {standing}. "
+            f"To use it all the same: nnedge models PLANT.TOML --use {model}"
+        )
 
 
 def print_fit(plant: Plant, training: Training) -> None:

@@ -13,7 +13,7 @@ from nnedge.errors import nearest
 class History(Section):
     encoding: str | None = None
     sheet: str | None = None
-    decimal: Literal[".", ","] | None = None
+    decimal: Literal[".", ",", "both"] | None = None
     time_column: str | None = None
     time_unit: Literal["ns", "us", "ms", "s", "min", "h", "d", "rows"] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None

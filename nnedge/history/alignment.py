@@ -1,4 +1,8 @@
-"""Putting trends on common rows: one for each control period, or one for each part."""
+"""The value of each tag at common times, where the tags were logged at times of their own.
+
+A silence means one of two things. If a tag is logged on change, its value holds. If it is logged on each
+scan, entries were lost. No file says which, so the rhythm of its entries decides.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -7,12 +11,11 @@ from functools import reduce
 import numpy as np
 
 from nnedge.errors import InputError
-from nnedge.history.clocks import typical_step
-from nnedge.history.findings import Mask, Trend
+from nnedge.history.types import Mask, Trend, is_number, typical_step
 from nnedge.records import Array
 
 MAX_VALUES = 50_000_000
-_LATE = 1.75  # a step this many times the usual one has lost a row; less is jitter
+LATE = 1.75  # a step this many times the usual one has lost a row; less is jitter
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Rhythm:
     @classmethod
     def of(cls, trend: Trend) -> "Rhythm":
         step = typical_step(trend.times)
-        usual = np.diff(trend.times) < _LATE * step
+        usual = np.diff(trend.times) < LATE * step
         regular = len(usual) > 0 and usual.mean() >= 0.8
         repeats = (usual & (trend.values[1:] == trend.values[:-1]) & np.isfinite(trend.values[1:])).sum()
         return cls(step or np.inf, bool(regular), bool(regular and repeats >= max(3, len(usual) / 50)))
@@ -35,16 +38,22 @@ class Rhythm:
 class Timeline:
     """The trends of one run, and what their rhythms say about holding a value."""
 
-    def __init__(self, trends: dict[str, Trend], sparse: bool, max_gap: float | None) -> None:
-        """`sparse` says that the layout gives each tag its own times."""
-        self.trends, self.max_gap = trends, max_gap
+    def __init__(
+        self,
+        trends: dict[str, Trend],
+        sparse: bool = False,
+        max_gap: float | None = None,
+        linear: Collection[str] = (),
+    ) -> None:
+        """`sparse` says that the layout gives each tag its own times. The `linear` tags are interpolated."""
+        self.trends, self.max_gap, self.linear = trends, max_gap, linear
         self.rhythms = {key: Rhythm.of(trend) for key, trend in trends.items()}
         self.busiest = max(trends, key=lambda key: len(trends[key].times))
         self.step = self.rhythms[self.busiest].step
         unscanned = [trends[key].times for key, rhythm in self.rhythms.items() if not rhythm.scanned]
-        self.on_change = any(
-            len(times) < 2 or (np.diff(times) > _LATE * self.step).mean() >= 0.2 for times in unscanned
-        ) or (sparse and len(unscanned) == len(trends) and len(set(map(len, unscanned))) > 1)
+        often_silent = any(len(t) < 2 or (np.diff(t) > LATE * self.step).mean() >= 0.2 for t in unscanned)
+        each_its_own = sparse and len(unscanned) == len(trends) and len(set(map(len, unscanned))) > 1
+        self.on_change = often_silent or each_its_own
 
     def is_held(self, key: str) -> bool:
         rhythm = self.rhythms[key]
@@ -57,23 +66,18 @@ class Timeline:
         # An export opens with each tag's last value from before it, however old.
         logged = logged[logged >= self.trends[self.busiest].times[0]]
         silences = np.diff(logged)
-        scans = logged[np.append(True, silences > 0.35 * self.step)]
-        if any(map(self.is_held, self.trends)) and len(scans) > 1:
-            # Quiet spells come in all lengths, while an outage stands apart from them.
-            longest = 5 * np.quantile(np.diff(scans), 0.9, method="lower")
-            for _ in range(2):
-                longest = max(longest, 3 * silences[silences <= longest].max())
-        else:
-            longest = _LATE * self.step
-        breaks = np.flatnonzero(silences > (self.max_gap or max(longest, 1.25 * period)))
+        scans = logged[np.append(True, silences > 0.35 * self.step)]  # one scan stamps its tags a bit apart
+        longest = self.max_gap or max(self._longest_silence(silences, scans), 1.25 * period)
+        breaks = np.flatnonzero(silences > longest)
         gaps = np.column_stack([logged[breaks], logged[breaks + 1]])
-        firsts, lasts = np.append(logged[0], gaps[:, 1]), np.append(gaps[:, 0], logged[-1])
 
         in_step = abs(self.step / period - 1) < 0.02 and len(scans) >= len(self.trends[self.busiest].times)
         steps = np.diff(scans) / period
-        if in_step and (steps > 0.55).all() and (steps > _LATE).sum() == len(gaps):
+        if in_step and (steps > 0.55).all() and (steps > LATE).sum() == len(gaps):
             # The logger's own scans are the rows, so that a slow drift neither repeats nor drops one.
-            return scans, np.append(True, steps > _LATE), gaps
+            return scans, np.append(True, steps > LATE), gaps
+
+        firsts, lasts = np.append(logged[0], gaps[:, 1]), np.append(gaps[:, 0], logged[-1])
         counts = np.floor((lasts - firsts + min(self.step, period) / 4) / period) + 1
         if counts.sum() * len(self.trends) > MAX_VALUES:
             raise InputError(
@@ -84,30 +88,40 @@ class Timeline:
         places = np.arange(rows.sum()) - np.repeat(rows.cumsum() - rows, rows)
         return np.repeat(firsts, rows) + places * period, places == 0, gaps
 
-    def sample(
-        self, key: str, rows: Array, period: float, gaps: Array, linear: Collection[str] = ()
-    ) -> Array:
+    def _longest_silence(self, silences: Array, scans: Array) -> float:
+        """How long all tags can be silent with nothing lost."""
+        if len(scans) < 2 or not any(map(self.is_held, self.trends)):
+            return LATE * self.step
+        # Quiet spells come in all lengths, while an outage stands apart from them.
+        longest = 5 * np.quantile(np.diff(scans), 0.9, method="lower")
+        for _ in range(2):
+            longest = max(longest, 3 * silences[silences <= longest].max())
+        return float(longest)
+
+    def sample(self, key: str, rows: Array, period: float, gaps: Array) -> Array:
         """A tag's value at each row; NaN where it is not known."""
         trend, rhythm, held = self.trends[key], self.rhythms[key], self.is_held(key)
         if np.array_equal(trend.times, rows):
             return trend.values
         if not len(trend.times):
             return np.full(len(rows), np.nan)
+        # Take the last entry before each row, or one just after it if that is nearer.
         slack = min(self.step, period) * (0.25 if held else 0.499)
         entries = np.searchsorted(trend.times, rows + slack, side="right") - 1
         overshoots = trend.times[entries] - rows > np.abs(trend.times[entries.clip(1) - 1] - rows)
         entries -= overshoots & (entries > 0)
         since, following = trend.times[entries], np.append(trend.times, np.inf)[entries + 1]
+        # No value is held across a gap, nor a scanned one through its own silence.
         ends = np.concatenate([[-np.inf], gaps[:, 1] - slack, [np.inf]])
         stretch = np.searchsorted(ends, rows, side="right")
         known = (entries >= 0) & (since >= ends[stretch - 1])
         if not held:
-            longest = self.max_gap or max(_LATE * rhythm.step, 1.25 * period)
+            longest = self.max_gap or max(LATE * rhythm.step, 1.25 * period)
             known &= (following - since <= longest) | (rows - since < rhythm.step - slack)
         values = trend.values[entries]
-        if key in linear:
+        if key in self.linear:
             later = np.append(trend.values, np.nan)[entries + 1]
-            between = known & (following < ends[stretch]) & (np.abs(values) + np.abs(later) < 1e300)
+            between = known & (following < ends[stretch]) & is_number(values) & is_number(later)
             share = ((rows - since) / (following - since)).clip(0)
             values[between] += share[between] * (later[between] - values[between])
         return np.where(known, values, np.nan)

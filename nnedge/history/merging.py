@@ -1,6 +1,5 @@
 """Joining several files, and settling entries that share a time."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
 
@@ -8,18 +7,23 @@ import numpy as np
 import pandas as pd
 
 from nnedge.errors import InputError
-from nnedge.history.findings import CONFLICT, MISALIGNED, Source, Trend
+from nnedge.history.types import CONFLICT, Namer, Source, Trend, is_number
 
 Trends = dict[str, Trend]
-Namer = Callable[[float], str]
 
 
-def timelines(sources: list[Source], spans: dict[str, float], notes: list[str]) -> list[tuple[Trends, Namer]]:
-    """Files that tell the same time join into one timeline. Separate runs stay apart."""
+def join_files(
+    sources: list[Source], spans: dict[str, float], notes: list[str]
+) -> list[tuple[Trends, Namer]]:
+    """Files that tell the same time join into one run. Separate runs stay apart.
+
+    Two values of a tag agree if they are within a thousandth of its span.
+    """
     dated = [source for source in sources if source.clock in ("local", "UTC")]
-    if len({source.clock for source in dated}) > 1 or len({f for source in dated for f in source.folds}) > 1:
+    put_back = {count for source in dated for count in source.put_back}
+    if len({source.clock for source in dated}) > 1 or len(put_back) > 1:
         raise InputError(
-            f"{', '.join(source.name for source in dated)}: the tags or files keep different clocks. "
+            "the tags or files keep different clocks. "
             'In plant.toml, under [history], say where it was, such as timezone = "Europe/Berlin"'
         )
     runs: list[tuple[Trends, Namer]] = []
@@ -36,10 +40,13 @@ def timelines(sources: list[Source], spans: dict[str, float], notes: list[str]) 
 def _agree(first: Trends, second: Trends, spans: dict[str, float]) -> bool:
     """Whether two files tell the same story where their times overlap."""
     for key in first.keys() & second.keys():
-        a, b = (file[key].take(np.abs(file[key].values) < MISALIGNED) for file in (first, second))
+        a, b = first[key], second[key]
+        if not (len(a.times) and len(b.times)) or a.times[0] > b.times[-1] or b.times[0] > a.times[-1]:
+            continue
+        a, b = a.take(is_number(a.values)), b.take(is_number(b.values))
         if len(a.times):
             differences = np.abs(np.interp(b.times, a.times, a.values, np.nan, np.nan) - b.values)
-            if 10 * (differences > spans[key] / 1000).sum() > np.isfinite(differences).sum():
+            if 10 * (differences > spans.get(key, 0) / 1000).sum() > np.isfinite(differences).sum():
                 return False
     return True
 
@@ -58,8 +65,7 @@ def _spread(trend: Trend, notes: list[str]) -> Trend:
     # The first tick, and one after a gap, may have begun before the log did.
     late = (np.diff(ticks, prepend=-np.inf) > tick) * (slots - counts)
     places = np.arange(len(trend.times)) - np.repeat(firsts - late, counts)
-    note = f"The times are cut to {tick:g} s, so rows that share one were spaced evenly."
-    notes += [note] * (note not in notes)
+    notes.append(f"The times are cut to {tick:g} s, so rows that share one were spaced evenly.")
     return replace(trend, times=trend.times + places * tick / np.repeat(slots, counts))
 
 
@@ -72,7 +78,7 @@ def _join(files: list[Trends], spans: dict[str, float]) -> Trends:
             trend = Trend(trend.heading, trend.unit, *map(np.concatenate, parts))
             trend = trend.take(np.argsort(trend.times, kind="stable"))
         empty = np.isnan(trend.values)
-        joined[key] = _without_repeats(trend.take(~empty) if empty.any() else trend, spans[key])
+        joined[key] = _without_repeats(trend.take(~empty) if empty.any() else trend, spans.get(key, 0))
     return joined
 
 
@@ -81,7 +87,7 @@ def _without_repeats(trend: Trend, span: float) -> Trend:
     repeats = np.append(False, np.diff(trend.times) < 1e-6)[: len(trend.times)]
     if not repeats.any():
         return trend
-    sound = pd.Series(np.where(np.abs(trend.values) < MISALIGNED, trend.values, np.nan))
+    sound = pd.Series(np.where(is_number(trend.values), trend.values, np.nan))
     entries = sound.groupby((~repeats).cumsum())
     differ = np.pad((entries.max() - entries.min() > span / 1000).to_numpy(), 1)
     trend, last = trend.take(~repeats), entries.last().to_numpy()

@@ -1,10 +1,11 @@
-"""What the tags of plant.toml are called in history files."""
+"""Headings: the words and units in them, and which of them names each tag of plant.toml."""
 
 import json
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 from nnedge.config import Plant
 from nnedge.errors import InputError
@@ -17,6 +18,11 @@ UNIT = re.compile(rf"(?:{_SYMBOL}|1(?=/))(?:/(?:{_SYMBOL}|d))?")
 _UNIT_SUFFIX = re.compile(  # but the A of "Pump A" and the in of "Flow in" are no units
     r"(.+?)(?: ?[(\[{]([^()\[\]]*)[)\]}]"
     rf"|(?:(?:,| in| /) | (?![A-Za-z]$|in$))({UNIT.pattern})|_(deg[CF]|pct))"
+)
+TIME_WORD = re.compile(
+    r"time|elapsed|epoch|unix|stamp|date|datum|zeit|temps\b|heure|tiempo|tempo\b|hora\b|fecha|tijd|czas|время|дата"
+    r"|时间|時間|時刻|日期|시간|^(t|ts|s|secs?|seconds?|ms|millis(econds)?|mins?|minutes?|hours?|days?)\b(?!.*[a-z]{4})",
+    re.IGNORECASE,
 )
 VALUE_WORD = r"(?:var ?)?(?:value ?y?|val|wert|messwert|valeur|valor[e]?|waarde|reading|значение|数?[值値])"
 _VALUE_SUFFIX = re.compile(rf"(?<=.)[ ._:-]+{VALUE_WORD}$| #\d+$", re.IGNORECASE)
@@ -52,7 +58,13 @@ def split_unit(heading: str) -> tuple[str, str]:
     return (match[1], match[2] or match[3] or match[4] or "") if match else (heading, "")
 
 
+def words_of(heading: str) -> str:
+    """'elapsedTime_ms' is 'elapsed Time ms'."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", heading)
+
+
 def bare(heading: str) -> str:
+    """A heading without its unit, and without a suffix such as '.Value'."""
     return _VALUE_SUFFIX.sub("", split_unit(_VALUE_SUFFIX.sub("", heading))[0])
 
 
@@ -60,6 +72,7 @@ def fold(name: str) -> str:
     return re.sub(r"[ _]+", " ", unicodedata.normalize("NFKC", name).casefold())
 
 
+@lru_cache(1 << 12)
 def likeness(name: str) -> str:
     """Names that `match` could pair have the same likeness."""
     return fold(bare(tidy(name)))
@@ -85,10 +98,11 @@ def match(wanted: Iterable[str], headings: Sequence[str]) -> dict[str, int]:
     ]
     found: dict[str, int] = {}
     for spell_name, spell_heading in spellings:
-        free = {i: spell_heading(heading) for i, heading in enumerate(headings) if i not in found.values()}
+        free = defaultdict(list)
+        for i in sorted(set(range(len(headings))) - set(found.values())):
+            free[spell_heading(headings[i])].append(i)
         for name in [name for name in wanted if name not in found]:
-            spelt = spell_name(tidy(name))
-            hits = [i for i, heading in free.items() if heading == spelt]
+            hits = free[spell_name(tidy(name))]
             if len(hits) > 1:
                 choices = " or ".join(f"column = {quoted(headings[i])}" for i in hits[:5])
                 raise InputError(f"several columns could be '{name}'. In its table, write {choices}")

@@ -10,21 +10,29 @@ from nnedge.config import Plant
 from nnedge.history.names import as_text, setpoint_columns, tag_columns
 from nnedge.records import Recording
 
+_GAP = "#N/A"  # what both spreadsheets and pandas take for a missing value
+
 
 def write_recording(plant: Plant, recording: Recording, path: str | PathLike[str]) -> None:
-    """A row of NaN marks each gap. A dynamic history also gets a column of elapsed seconds."""
+    """A row of #N/A marks each gap. A dynamic history also gets a column of elapsed seconds."""
     headings = list(tag_columns(plant).values())
-    blocks = [recording.controlled, recording.manipulated, recording.disturbances]
+    values = [*recording.controlled.T, *recording.manipulated.T, *recording.disturbances.T]
     if recording.setpoints is not None:
         headings += setpoint_columns(plant).values()
-        blocks.append(recording.setpoints)
-    rows = np.insert(np.hstack(blocks), list(recording.starts[1:]), np.nan, axis=0)
+        values += list(recording.setpoints.T)
+    gaps = list(recording.starts[1:])
+    # Samples are stored in 32 bits, and so 127.2 would be written as 127.19999694824219.
+    values = [
+        short if np.array_equal(short := column.astype(np.float32), column) else column for column in values
+    ]
+    columns = [np.insert(column, gaps, np.nan) for column in values]
     if plant.process.kind == "dynamic":
         headings.insert(0, "elapsed time (s)")
-        rows = np.column_stack([np.round(np.arange(len(rows)) * plant.process.period, 9), rows])
+        columns.insert(0, np.round(np.arange(len(columns[0])) * plant.process.period, 9))
     # Excel needs the byte-order mark to show names such as Φ, and other programs do better without it.
     encoding = "utf-8" if "".join(headings).isascii() else "utf-8-sig"
     with Path(path).open("w", newline="", encoding=encoding) as file:
         writer = csv.writer(file)
         writer.writerow(map(as_text, headings))
-        writer.writerows(row.tolist() for row in rows)
+        for row in zip(*columns, strict=True):
+            writer.writerow([value if value == value else _GAP for value in row])

@@ -58,7 +58,7 @@ def judge(plant: Plant, history: History, training: Training, loop: Loop | None)
         doubts.append(
             f"Only {len(training.held_out)} rows could be held out, so the error is itself uncertain."
         )
-    if (lost := sum(group.rows for group in history.left_out)) > len(results) / 4:
+    if (lost := history.rows_left_out) > len(results) / 4:
         doubts.append(
             f"{lost:,} rows were left out, beside {len(results):,} used; `nnedge inspect` says why."
         )

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import tomllib
 
 import pytest
 
@@ -95,3 +96,22 @@ def test_init_overwrites_nothing_and_leaves_nothing_on_failure(nnedge, tmp_path)
     before = read_plant("plant.toml")
     assert "overwrites nothing" in nnedge("init", "log.csv", status=2)
     assert read_plant("plant.toml") == before
+
+
+def test_init_passes_over_a_row_counter_and_gives_each_tag_an_address(nnedge, tmp_path):
+    (tmp_path / "log.csv").write_text(wide("Record,time,温度,steam,feed", lambda k: f"{k},{iso(k)}"), "gbk")
+    assert "not an encoding" in nnedge("init", "log.csv", "--encoding", "chinois", status=2)
+    nnedge("init", "log.csv", "--encoding", "gbk")
+    text = (tmp_path / "plant.toml").read_text("utf-8").replace("# address", "address")
+    written = tomllib.loads(text)
+    addresses = {name: tag["address"] for name, tag in written["disturbances"].items()}
+    assert addresses == {name: f"holding:{2 * i}:float32" for i, name in enumerate(["温度", "steam", "feed"])}
+    assert written["history"] == {"encoding": "gbk"}
+
+
+def test_ten_rows_a_second_are_not_parts(nnedge, tmp_path):
+    rows = [k * 37 % 90 for k in range(90)]
+    (tmp_path / "log.csv").write_text(wide(time=lambda k: rows.index(k) / 10, rows=rows))
+    nnedge("init", "log.csv", *ROLES)
+    process = read_plant("plant.toml").process
+    assert (process.kind, process.period) == ("dynamic", 0.1)

@@ -8,6 +8,7 @@ import openpyxl
 import pytest
 
 from nnedge.config import parse_plant
+from nnedge.errors import InputError
 from nnedge.history.read import read_history
 from tests.history.made import TAGS, VALUES, assert_rows, comma, entries, iso, long, moment, plant, read, wide
 
@@ -182,6 +183,15 @@ SAVED = {
         "{time},250,{tag},{value},,",
         time=stamped("%m/%d/%Y,%H:%M:%S"),
     ),
+    "long, a name heads its rows": long(
+        log=[(k, "" if k else tag, v) for k, tag, v in sorted(entries(), key=lambda entry: entry[1])]
+    ),
+    "milliseconds apart": wide(
+        "Time,Millitm,temp,steam,feed", lambda k: f"{moment(k * 1.015):%H:%M:%S},{k * 30 % 1000}"
+    ),
+    "milliseconds after a semicolon": wide("Date,Time,temp,steam,feed", stamped("%m/%d/%Y,%H:%M:%S;120")),
+    "no last line end": wide().rstrip(),
+    "pairs, counts above": pairs("temp,,steam,,feed,", ",".join(["Number of Values:,90"] * 3)),
     "pairs": pairs("temp Time,temp ValueY,steam Time,steam ValueY,feed Time,feed ValueY", on_change=True),
     "pairs, plain times": pairs("Time,temp,Time,steam,Time,feed"),
     "pairs, names above": pairs("temp,,steam,,feed,", "Timestamp,Value,Timestamp,Value,Timestamp,Value"),
@@ -195,32 +205,33 @@ def test_layouts(tmp_path, text):
     assert_rows(read(tmp_path, text))
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16-le"])
+@pytest.mark.parametrize("name", ["Température", "Größe [°C]", "µS/cm", "Vazão"])
+def test_unicode_and_the_western_code_page_need_no_setting(tmp_path, encoding, name):
+    late = long(log=sorted(entries() * 20, key=lambda entry: entry[1])).replace("temp", name)
+    for text in (wide(f"time,{name},steam,feed"), late):
+        assert_rows(read(tmp_path, text.encode(encoding), temp=f'column = "{name}"'))
+
+
 @pytest.mark.parametrize(
     ("encoding", "name"),
     [
-        *(
-            ("cp1252", "Température"),
-            ("cp1250", "Teplota výměníku"),
-            ("cp1251", "Температура"),
-            ("cp850", "Kühler"),
-        ),
-        *(("gbk", "出口温度"), ("shift_jis", "出口の温度"), ("euc_kr", "출구 온도"), ("utf-16-le", "Φ")),
+        *(("cp1250", "Teplota výměníku"), ("cp1251", "Температура"), ("koi8-r", "Температура")),
+        *(("cp850", "Kühler"), ("gbk", "出口温度"), ("shift_jis", "出口の温度"), ("euc_kr", "출구 온도")),
     ],
 )
-def test_a_tag_name_settles_the_code_page(tmp_path, encoding, name):
-    text = wide(f"time,{name},steam,feed").encode(encoding)
-    assert_rows(read(tmp_path, text, temp=f'column = "{name}"'))
+def test_another_code_page_is_asked_for_only_if_a_tag_needs_it(tmp_path, encoding, name):
+    assert_rows(read(tmp_path, f"{name}\n{wide()}".encode(encoding)))
+    text, column = wide(f"time,{name},steam,feed").encode(encoding), f'column = "{name}"'
+    with pytest.raises(InputError, match="such as encoding ="):
+        read(tmp_path, text, temp=column)
+    assert_rows(read(tmp_path, text, temp=column, history=f'encoding = "{encoding}"'))
 
 
 def test_a_bad_cell_of_two_words_among_spaces_costs_only_its_row(tmp_path):
     lines = wide("time temp steam feed", sep=" ").splitlines()
     lines[41] = f"{iso(40)} I/O Timeout 50 1000"
     assert_rows(read(tmp_path, "\n".join(lines)), [*range(40), *range(41, 90)], (0, 40))
-
-
-def test_stated_encoding(tmp_path):
-    text = wide("time,Температура,steam,feed").encode("koi8-r")
-    assert_rows(read(tmp_path, text, temp='column = "Температура"', history='encoding = "koi8-r"'))
 
 
 def test_a_stated_zone_joins_the_clock_changes(tmp_path):
@@ -249,6 +260,15 @@ def test_a_workbook_of_durations_whose_numbers_are_partly_text(tmp_path):
     book.save(tmp_path / "log.xlsx")
     recording = read_history(plant(), [tmp_path / "log.xlsx"]).recording
     assert (recording.controlled.tolist(), recording.starts) == ([[12.345]] * 90, (0,))
+
+
+def test_notes_beside_a_sheets_table_cost_no_rows(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Time", *TAGS])
+    for k in range(90):
+        book.active.append([moment(k), *VALUES[k].tolist(), *(["Mean", 61.2] if k == 2 else [])])
+    book.save(tmp_path / "log.xlsx")
+    assert_rows(read_history(plant(), [tmp_path / "log.xlsx"]))
 
 
 def test_workbook(tmp_path):

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from nnedge.config import parse_plant
 from nnedge.errors import InputError
-from nnedge.history import files, table
-from nnedge.history.read import read_history, read_recording
+from nnedge.history.parse import table
+from nnedge.history.parse.text import MAX_BYTES
+from nnedge.history.read import read_history
 from nnedge.history.write import write_recording
 from nnedge.records import Recording
 from tests.history.made import VALUES, assert_rows, comma, entries, iso, long, moment, plant, read, wide
@@ -65,6 +66,15 @@ def test_quality(tmp_path, good, bad):
     assert_rows(read(tmp_path, with_cell(text, 60, 3, bad)), BUT_20, (0, 20))
     text = wide("time,temp.Quality,temp,steam,feed", lambda k: f"{iso(k)},{bad if k == 20 else good}")
     assert_rows(read(tmp_path, text), BUT_20, (0, 20))
+
+
+@pytest.mark.parametrize(
+    ("heading", "good", "bad"),
+    [("IsGood", True, False), ("Questionable", False, True), ("Confidence", 100, -1)],
+)
+def test_other_names_for_quality(tmp_path, heading, good, bad):
+    text = long(f"Tag,Time,Value,{heading}", f"{{tag}},{{time}},{{value}},{good}")
+    assert_rows(read(tmp_path, with_cell(text, 60, 3, str(bad))), BUT_20, (0, 20))
 
 
 def test_stated_quality(tmp_path):
@@ -187,6 +197,8 @@ REFUSED = {
     ),
     "more cells than headings": wide(number=comma),
     "no readable time, like 'tick 0'": wide(time="tick {}".format),
+    "12:59 to 01:00": wide(time=lambda k: f"{moment(k + 1800):%Y-%m-%d %I:%M:%S}"),
+    "the nearest is 'Line2/temp'": wide("t_stamp,Line2/temp,steam,feed"),
     "never closed": wide() + '"oops,1,2,3\n',
     "different values for the same time": wide() + wide(number=lambda value: str(value + 5)),
     "outside its range": wide(number=lambda value: str(value + 500)),
@@ -221,13 +233,13 @@ def test_other_units_and_other_clocks_are_refused(tmp_path):
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "big.csv").open("wb") as file:
-        file.truncate(files.MAX_BYTES + 1)
+        file.truncate(MAX_BYTES + 1)
     with pytest.raises(InputError, match="past the limit of 1 GB"):
         read_history(plant(), [tmp_path / "big.csv"])
 
 
 def test_blocks_join_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(table, "HEAD", 600)
+    monkeypatch.setattr(table, "_HEAD", 600)
     monkeypatch.setattr(table, "_BLOCK", 200)
     text = with_cell(with_cell(with_cell(wide(), 3, 1, "Bad"), 70, 1, "Bad"), 80, 1, "") + "\n\n"
     history = read(tmp_path, text, kind="static")
@@ -269,9 +281,17 @@ def test_what_is_written_reads_back(tmp_path, kind, names):
     )
     y, u, d, r = np.random.default_rng(0).random((4, 40, 1))
     write_recording(written, Recording(y, u, d, (0, 1, 17), r), tmp_path / "samples.csv")
-    back = read_recording(written, [tmp_path / "samples.csv"])
+    history = read_history(written, [tmp_path / "samples.csv"])
+    back = history.recording
+    assert [group.reason for group in history.left_out] == ["a gap: no tag has a number"]
     assert back.starts == (0, 1, 17)
     np.testing.assert_allclose(
         [back.controlled, back.manipulated, back.disturbances, back.setpoints], [y, u, d, r], 1e-14
     )
     assert ",=" not in "," + (tmp_path / "samples.csv").read_text("utf-8-sig")
+
+
+def test_stored_samples_are_written_with_their_own_digits(tmp_path):
+    stored = np.float32([[127.2]]).astype(float)
+    write_recording(plant("static"), Recording(stored, stored / 7, stored), tmp_path / "samples.csv")
+    assert (tmp_path / "samples.csv").read_text().split()[1] == f"127.2,{float(stored[0, 0]) / 7},127.2"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nnedge.history.files import MAX_BYTES
+from nnedge.history.parse.text import MAX_BYTES
 
 TAGS = [f"tag{index}" for index in range(10)]
 PLANT = (

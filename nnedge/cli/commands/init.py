@@ -20,6 +20,9 @@ def command(
     manipulated: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="May be moved.")] = None,
     disturbance: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Is only measured.")] = None,
     kind: Annotated[Kind | None, typer.Option(help="Default: a guess from the history.")] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The history's code page, such as cp1251 or gb18030.")
+    ] = None,
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write it.")] = Path("plant.toml"),
 ) -> None:
     """Write a commented plant.toml to start from.
@@ -36,7 +39,7 @@ def command(
         "manipulated": manipulated or [],
         "disturbances": disturbance or [],
     }
-    text = starter(history, kind, roles)
+    text = starter(history, kind, roles, encoding)
     with out.open("x", encoding="utf-8") as file:
         file.write(text)
     edits = "give the tags their roles" if history and not (controlled and manipulated) else "set the ranges"

@@ -1,3 +1,5 @@
+"""`nnedge train`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -18,7 +20,10 @@ def command(
     state: StateFolder = None,
     as_json: AsJson = False,
 ) -> None:
-    """Fit a model, check it, and make it the active one."""
+    """Fit a model, check it, and make it the active one.
+
+    If it fails the check, it is only stored, and the exit status is 1.
+    """
     from nnedge.cli.training import train
     from nnedge.config import read_plant
     from nnedge.store import state_folder

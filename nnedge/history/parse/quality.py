@@ -6,12 +6,13 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from nnedge.history.findings import Ambiguous, Mask
 from nnedge.history.names import fold
+from nnedge.history.types import Ambiguous, Mask
 
 QUALITY_WORD = (
     r"(?:opc ?|data ?)?"
-    r"(?:qualit\w*(?: ?code)?|qual|status(?: ?code)?|sts(?:_\d+)?|valid(?:ity)?|flags?|calidad|质量|品質)"
+    r"(?:qualit\w*(?: ?code)?|qual|status(?: ?code)?|sts(?:_\d+)?|valid(?:ity)?|flags?"
+    r"|is ?good|questionable|confidence|calidad|质量|品質)"
 )
 _GOOD = re.compile(r"\W*(good|ok\b|valid|normal|no (err|fault)|gut|gültig|bon|buen)|(19[2-9]|2[01]\d|0xc\w)$")
 _BAD = re.compile(
@@ -23,13 +24,14 @@ _MODE = re.compile(r"auto|man|cas|local|remote|open|closed|run|stop|o(n|ff)$")  
 
 def is_good(labels: "pd.Series[str]", heading: str, stated: str | None, sure: bool) -> Mask:
     """Whether each label means good. Unless the column is `sure` to be a quality, unknown words pass."""
-    codes, distinct = pd.factorize(labels.fillna(""))
-    words = [re.sub(r"[.,]0+$", "", fold(str(label).strip())) for label in distinct.tolist()]
+    codes, distinct = pd.factorize(labels, use_na_sentinel=False)
+    words = [re.sub(r"[.,]0+$", "", fold(text.strip())) if isinstance(text, str) else "" for text in distinct]
+    yes = ("1", "true") if re.search(r"valid|good", fold(heading)) else ()
 
     def those(test: Callable[[str], object]) -> Mask:
         return np.array([bool(test(word)) for word in words])
 
-    good = those(lambda word: _GOOD.match(word) or ("valid" in fold(heading) and word in ("1", "true")))
+    good = those(lambda word: _GOOD.match(word) or word in yes)
     bad = those(_BAD.search) & ~good
     if stated is not None:
         good = those([fold(label.strip()) for label in stated.split(",")].__contains__)

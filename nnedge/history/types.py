@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from nnedge.config.history import History as Settings
 from nnedge.errors import InputError
@@ -13,6 +13,7 @@ from nnedge.history.names import tidy
 from nnedge.records import Array
 
 Mask = NDArray[np.bool_]
+Namer = Callable[[float], str]  # says a time or a line number in words
 
 # What stands in for a reading that a cell does not give. An empty cell is NaN.
 NOT_A_NUMBER = np.inf
@@ -25,6 +26,22 @@ FAULTS = {
     BAD_QUALITY: "'{}' has bad quality",
     NOT_A_NUMBER: "'{}' is not a number",
 }
+
+
+def is_number(values: Array) -> Mask:
+    """Which values are readings, and not stand-ins."""
+    return np.abs(values) < MISALIGNED
+
+
+def typical_step(seconds: Array) -> float:
+    """The mean step between times, without the gaps and repeats; 0 if time stands still."""
+    steps = np.abs(np.diff(seconds))
+    steps = steps[steps > 0]
+    if not len(steps):
+        return 0.0
+    # Some of the steps give the median. An odd stride sees both of two that alternate.
+    middle = np.quantile(steps[:: 1 + 2 * (len(steps) // 20_000)], 0.5, method="lower")
+    return float(steps[(steps > middle / 2) & (steps < middle * 1.75)].mean())
 
 
 class Ambiguous(InputError):
@@ -70,10 +87,10 @@ class LeftOut:
     reason: str
     rows: int  # none for a gap, where the file has no rows
     spans: Array  # (spans, 2): the first and last place of each
-    name: Callable[[float], str]  # says a place in words
+    name: Namer
 
     @classmethod
-    def where(cls, mask: Mask, places: NDArray[Any], reason: str, name: Callable[[float], str]) -> list[Self]:
+    def where(cls, mask: Mask, places: NDArray[Any], reason: str, name: Namer) -> list[Self]:
         edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
         return [cls(reason, int(mask.sum()), places[edges - np.arange(2)], name)] if len(edges) else []
 
@@ -94,10 +111,17 @@ class Source:
     facts: dict[str, str]  # such as the encoding and the layout
     layout: Literal["wide", "long", "pairs"] = "wide"
     clock: Literal["none", "elapsed", "local", "UTC"] = "none"
-    folds: set[int] = field(default_factory=set)  # how often the clock was put back, as each tag saw it
+    put_back: set[int] = field(default_factory=set)  # how often the clock was, as each tag saw it
     names: list[str] = field(default_factory=list)  # of every tag in it
     trends: dict[str, Trend] = field(default_factory=dict)  # by the name that was asked for
     left_out: list[LeftOut] = field(default_factory=list)
+
+    @property
+    def first_trend(self) -> Trend:
+        return next(iter(self.trends.values()))
+
+    def leave_out(self, mask: Mask, lines: ArrayLike, reason: str) -> None:
+        self.left_out += LeftOut.where(mask, np.asarray(lines), reason, self.line)
 
     def line(self, number: float) -> str:
         return f"{self.name} line {number:.0f}"

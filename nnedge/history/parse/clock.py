@@ -1,0 +1,187 @@
+"""From the cells that tell the time to seconds on a steady clock, oldest first."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from nnedge.errors import InputError
+from nnedge.history.names import TIME_WORD, words_of
+from nnedge.history.parse.dates import DAY, HOUR, SERIAL_EPOCH, day_starts, iso_stamps, split_stamps
+from nnedge.history.parse.numbers import numbers
+from nnedge.history.parse.table import Table, mostly
+from nnedge.history.parse.time_columns import Kind, Kinds, epoch_of
+from nnedge.history.types import Ambiguous, Request, typical_step
+from nnedge.records import Array
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": HOUR, "d": DAY}
+_UNIT_WORDS = {
+    "ns": "ns|nanos(econds)?",
+    "us": "[uµμ]s|micros(econds)?",
+    "ms": "ms(ecs?)?|millis(e[ck]\\w*)?",
+    "s": "s|se[ck]s?|se[ck][ou]nd\\w*|秒|с",
+    "min": "mins?|minut\\w+|分",
+    "h": "h|hrs?|hours?|std|stunden",
+    "d": "d|days?",
+}
+
+
+@dataclass(eq=False)
+class Clock:
+    """The columns that together tell one time. `seconds` finds out the last three fields."""
+
+    table: Table
+    request: Request
+    columns: dict[Kind, int]
+    scale: Literal["elapsed", "local", "UTC"] = "elapsed"
+    wrap: float = 0.0  # seconds after which a time of day starts again
+    unit: str = ""  # as `describe` says it
+
+    def describe(self) -> str:
+        columns = " and ".join(f"'{self.table.headings[column]}'" for column in self.columns.values())
+        return f"{columns}, {self.scale} time{self.unit}"
+
+    def gather(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Shrink a block's time cells to what `seconds` needs, which can be known only from all of them."""
+        parts = pd.DataFrame()
+        for kind, cells in _rejoined({kind: rows[column] for kind, column in self.columns.items()}).items():
+            if kind == "count":  # after a date, it is the fraction of that day
+                parts["seconds"] = numbers(cells, self.table.decimal)[0] * (DAY if len(parts) else 1)
+            elif kind == "milli":
+                parts["seconds"] += numbers(cells, self.table.decimal)[0] / 1000
+            elif not parts.empty:
+                parts[["seconds", "offset"]] = split_stamps(cells)[["seconds", "offset"]]
+            else:
+                quick = iso_stamps(cells) if kind == "stamp" else None
+                parts = split_stamps(cells) if quick is None else quick
+        return parts
+
+    def seconds(self, parts: pd.DataFrame) -> Array:
+        """Each row's time; NaN if it has none."""
+        seconds = parts["seconds"].to_numpy(float)
+        seconds = np.where(np.isfinite(seconds), seconds, np.nan)
+        if np.isnan(seconds).all():
+            return seconds
+        if "day" not in parts:
+            return self._counted(seconds)
+        # A date may be written only where it changes.
+        days = day_starts(parts["day"].ffill(), self.request.settings.date_order)
+        if not self.columns.keys() & {"stamp", "date", "year"}:
+            return self._undated(seconds + np.where(days > 0, days, 0))
+        offsets = parts["offset"].to_numpy(float)
+        zoned = 2 * np.isfinite(offsets).sum() > len(offsets)
+        self.scale = "UTC" if zoned else "local"
+        return np.asarray(days + (seconds - offsets if zoned else seconds))
+
+    def _undated(self, seconds: Array) -> Array:
+        """Times of day, unless 57:02 is minutes and seconds."""
+        cells = self.table.sample[next(iter(self.columns.values()))]
+        self.wrap = DAY
+        if mostly(re.compile(r"\d+:\d\d([.,]\d+)?").fullmatch, cells):
+            fractions = any(re.search(r"[.,]", cell) for cell in cells)
+            known = seconds[np.isfinite(seconds)]
+            repeats = len(known) / (1 + np.count_nonzero(np.diff(known)))
+            step = typical_step(seconds) / repeats
+            if fractions or known.max() >= DAY or step > 8 * (self.request.period or np.inf):
+                self.wrap, self.unit = HOUR, " in minutes and seconds"
+                return seconds / 60
+        return seconds
+
+    def _counted(self, counts: Array) -> Array:
+        table, column, period = self.table, self.columns["count"], self.request.period
+        heading, settings = table.headings[column], self.request.settings
+        label = words_of(f"{heading} {table.units[column]} {table.sample[column][0]}")
+        shown = (unit for unit, word in _UNIT_WORDS.items() if re.search(rf"(?i)\b({word})\b", label))
+        unit: str = settings.time_unit or next(shown, "")
+        middle, step = np.nanmedian(counts), typical_step(counts)
+        if 3e10 < middle < 6e10 and "Time_ms" in heading:  # WinCC counts millionths of a day
+            counts, middle, unit = counts / 1e6, middle / 1e6, "d"
+        if 3e4 < middle < 6e4 and (unit == "d" or (not unit and step < (period or 1) / 300)):
+            self.scale, self.unit = "local", " in spreadsheet days"
+            return np.round((counts - SERIAL_EPOCH) * DAY, 3)
+        if (epoch := epoch_of(counts)) and (not unit or _SECONDS.get(unit) == epoch[0]):
+            self.scale, self.unit = "UTC", " in ticks" if epoch[1] else " since 1970"
+            return counts * epoch[0] - epoch[1]
+        named = settings.time_column or TIME_WORD.search(label)
+        if unit == "rows" or (not unit and not named and step == 1):
+            self.unit = " in rows"
+            return counts / (step or 1) * (period or 1)
+        if not unit and period:
+            fits = [other for other in _SECONDS if abs(step * _SECONDS[other] / period - 1) < 0.03]
+            if fits != ["s"] and (fits or not named):
+                problem = f"'{heading}' has no unit, and steps by {step:g} where the period is {period:g} s"
+                raise Ambiguous(problem, "time_unit", *fits or ["rows"], "s")
+        self.unit = f" in {unit or 's'}"
+        return counts * _SECONDS[unit or "s"]
+
+    def in_order(self, seconds: Array) -> tuple[NDArray[np.intp], Array, int]:
+        """The entries, oldest first; their times on a steady clock; and how often it was put back."""
+        entries = np.arange(len(seconds))[:: direction(seconds)]
+        seconds, step = seconds[entries], typical_step(seconds)
+        back = np.flatnonzero(np.diff(seconds) < 0) + 1
+        before, after = seconds[back - 1], seconds[back]
+        past_noon = (before % DAY // HOUR == 12) & (after % DAY // HOUR == 1) & (before - after < DAY / 2)
+        if (self.wrap == DAY or self.scale == "local") and 0 < len(back) < 3 * past_noon.sum():
+            raise InputError(
+                "its times go from 12:59 to 01:00, with no AM or PM that can be read. "
+                "Export them on a 24-hour clock or, if these words look garbled, set `encoding`"
+            )
+        shifts, put_back = np.zeros(len(seconds)), back[:0]
+        if self.scale == "local":
+            # Summer time ends with an hour of the night that comes twice.
+            at_night = (after // HOUR == before // HOUR) & ((after + HOUR) % DAY < 5 * HOUR)
+            put_back = back[at_night & (before - after >= max(HOUR - max(10 * step, 60), 1500))]
+            if zone := self.request.settings.timezone:
+                seconds, put_back = _universal(seconds, put_back, zone), back[:0]
+            shifts[put_back] = HOUR
+        elif self.scale == "elapsed" and 20 * len(back) <= len(seconds):
+            # A logger that restarts counts from its beginning. Its next run goes on a later day.
+            restarts = after <= seconds[:1] + step
+            shifts[back] = np.where(restarts, np.ceil((before - after + 100 * step) / DAY) * DAY, 0)
+        if self.wrap:
+            shifts[back[before - after > self.wrap / 2]] = self.wrap
+        seconds = seconds + shifts.cumsum()
+        order = np.argsort(seconds, kind="stable")
+        return entries[order], seconds[order], len(put_back)
+
+
+def direction(seconds: Array) -> int:
+    """-1 if the newest come first."""
+    return -1 if np.nansum(np.sign(np.diff(seconds))) < 0 else 1
+
+
+def _rejoined(cells: "dict[Kind, pd.Series[str]]") -> "dict[Kind, pd.Series[str]]":
+    """Spell a time that is packed into a number, or spread over columns, as a date and a time of day."""
+
+    def joined(kinds: Kinds, mark: str) -> "pd.Series[str]":
+        fields = [cells.pop(kind) for kind in kinds if kind in cells]
+        first, *others = (field.str.replace(r"^ +|([.,]0+)? *$", "", regex=True) for field in fields)
+        return first.str.cat(pd.DataFrame(dict(enumerate(others))), sep=mark)
+
+    if "year" in cells:
+        date = joined(("year", "month", "day"), "-")
+        cells = {"date": date, **cells}
+    if "hour" in cells:
+        cells["time"] = joined(("hour", "minute", "second"), ":")
+    if "packed" in cells:
+        digits = cells.pop("packed").str.strip().str.zfill(6)
+        cells["time"] = digits.str.replace(r"^(\d\d)(\d\d)", r"\1:\2:", regex=True)
+    if "half" in cells:
+        timed: Kind = "stamp" if "stamp" in cells else "time"
+        cells[timed] = joined((timed, "half"), " ")
+    return cells
+
+
+def _universal(local: Array, put_back: NDArray[np.intp], zone: str) -> Array:
+    summer = np.ones(len(local), bool)
+    for first in put_back:
+        again = np.append(local[first:] // HOUR == local[first] // HOUR, False)
+        summer[first : first + again.argmin()] = False
+    whole = pd.DatetimeIndex(np.floor(local).astype("datetime64[s]"))
+    zoned = whole.tz_localize(zone, ambiguous=summer, nonexistent="NaT")
+    if zoned.hasnans:
+        raise InputError(f"the clocks of {zone} skipped {whole[zoned.isna()][0]}; is `timezone` right?")
+    return local + np.asarray((zoned.tz_convert(None) - whole).total_seconds(), np.float64)

@@ -1,0 +1,97 @@
+"""Which rows of a table hold data: not blank ones, totals, those of other tags, or a last one cut short."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from nnedge.errors import InputError
+from nnedge.history.names import likeness, tidy
+from nnedge.history.parse.last_line import could_be_cut, is_cut
+from nnedge.history.parse.layout import Layout
+from nnedge.history.types import Mask, Source
+
+_SUMMARY = re.compile(  # the label of a row of statistics or limits
+    r"(?i)((grand |sub)?totals?|sum(me)?|gesamt|average|avg|mean|median|mittelwert|count|anzahl|range"
+    r"|m(in|ax)(imum)?|st(d|andard)\W*(dev\w*)?|stdev|sigma|variance|[cp]pk)\W*$"
+    r"|(?P<limit>target|nominal|setpoint|soll(wert)?|tolerance|[ul][sc]l|low|high|upper|lower)\b\D*$"
+)
+
+
+def data_rows(
+    blocks: Iterator[pd.DataFrame], layout: Layout, source: Source, timed: bool
+) -> Iterator[pd.DataFrame]:
+    """`source` is told what was left out. In a `timed` table, totals drop out later, for want of a time."""
+    blocks = (_not_blank(_whole_lines(rows, layout, source)) for rows in blocks)
+    if layout.tag_column is not None:
+        blocks = _of_wanted_tags(blocks, layout, layout.tag_column, source)
+    elif not timed:
+        blocks = (_no_summaries(rows, source) for rows in blocks)
+    return (rows for rows in blocks if len(rows))
+
+
+def misaligned(rows: pd.DataFrame, layout: Layout) -> Mask:
+    """Which rows have more or fewer cells than there are headings, so that some are in the wrong column."""
+    table, width = layout.table, len(layout.table.headings)
+    extra: Mask = rows[width].notna().to_numpy() & (not table.workbook)
+    if 2 * extra.sum() > len(rows) > 2:
+        raise InputError(
+            f"line {rows.index[extra][0]} and most others have more cells than headings. "
+            "Is a heading missing, or does a comma both separate cells and mark decimals?"
+        )
+    # Between spaces, there is no telling which cell is the missing one.
+    return extra | rows[width - 1].isna().to_numpy() if table.header.dialect.name == "spaces" else extra
+
+
+def names_one_of(tags: "pd.Series[str]", names: set[str]) -> Mask:
+    return tags.isin([tag for tag in tags.dropna().unique() if likeness(tag) in names]).to_numpy()
+
+
+def _whole_lines(rows: pd.DataFrame, layout: Layout, source: Source) -> pd.DataFrame:
+    if not layout.table.open_end:
+        return rows
+    *above, last = layout.table.open_end
+    if (tags := layout.tag_column) is not None:
+        above = [row for row in above if row[tags : tags + 1] == last[tags : tags + 1]]
+    if is_cut(last, above):
+        source.leave_out(np.array([True]), rows.index[-1:], "the last line is cut short")
+        return rows[:-1]
+    if could_be_cut(last, above):
+        source.facts["last line"] = f"has no line end, so '{tidy(last[-1])}' could lack digits"
+    return rows
+
+
+def _not_blank(rows: pd.DataFrame) -> pd.DataFrame:
+    blank = np.ones(len(rows), bool)
+    for _, cells in sorted(rows.items(), key=lambda item: item[1].dtype.kind != "f"):  # the quick ones first
+        blank &= cells.isna().to_numpy()
+        if not blank.any():
+            return rows
+    return rows[~blank]
+
+
+def _of_wanted_tags(
+    blocks: Iterator[pd.DataFrame], layout: Layout, column: int, source: Source
+) -> Iterator[pd.DataFrame]:
+    wanted, names, last = {likeness(name) for name in layout.request.columns}, set[str](), ""
+    sample = layout.table.sample[column]
+    for rows in blocks:
+        if 2 * sample.count("") > len(sample) and len(rows):  # as in a pivot table, a name heads its rows
+            rows[column] = rows[column].ffill().fillna(last)
+            last = rows[column].iloc[-1]
+        names.update(rows[column].dropna().unique())
+        yield rows[names_one_of(rows[column], wanted) if wanted else rows[column].notna()]
+    source.names += sorted(map(tidy, names))
+
+
+def _no_summaries(rows: pd.DataFrame, source: Source) -> pd.DataFrame:
+    if rows[0].dtype.kind != "O":
+        return rows
+    found = [_SUMMARY.match(str(label)) for label in rows[0].tolist()]
+    # A word such as "High" that comes again is a part's grade.
+    limits = Counter(word[0] for word in found if word and word["limit"])
+    summaries = np.array([word is not None and limits[word[0]] < 2 for word in found], bool)
+    source.leave_out(summaries, rows.index, "a row of totals or limits")
+    return rows[~summaries]

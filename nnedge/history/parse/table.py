@@ -1,0 +1,112 @@
+"""A table's headings, a sample of its columns, and its rows in blocks."""
+
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+
+import pandas as pd
+
+from nnedge.errors import InputError
+from nnedge.history.names import likeness
+from nnedge.history.parse.header import find_header
+from nnedge.history.parse.last_line import LOST
+from nnedge.history.parse.numbers import decimal_mark, numbers
+from nnedge.history.parse.text import WORKBOOK, Text
+from nnedge.history.types import NOT_A_NUMBER, Request, is_number
+from nnedge.records import Array
+
+_HEAD = 1 << 17  # characters that the layout is judged by
+_BLOCK = 1 << 22  # characters parsed at a time, which bounds the memory that text takes
+_MORE_LINES = 30
+_LAST_LINES = 1000  # that a last line with no line end is compared with
+_WORD = re.compile(r"[^\d\s][^\d]{0,40}")
+
+
+def mostly(test: Callable[[str], object], cells: Sequence[str]) -> bool:
+    """Whether most cells pass, among those that hold a digit. Words such as Bad say nothing either way."""
+    telling = list(filter(re.compile(r"\d").search, cells))
+    verdicts = [bool(test(cell)) for cell in telling[:: 1 + len(telling) // 40]]
+    return 2 * sum(verdicts) > len(verdicts)
+
+
+class Table:
+    def __init__(self, text: Text, request: Request) -> None:
+        self._text = text.lines
+        head = self._block(_HEAD, _MORE_LINES).removeprefix("\ufeff")  # a very wide table needs the lines
+        if not head.strip():
+            raise InputError("the file is empty")
+        self._head = io.StringIO(head).readlines()
+        tags = {likeness(name) for name in request.columns}
+        self.workbook = text.encoding == WORKBOOK
+        self.header = header = find_header(self._head, tags, self.workbook)
+        self.headings, self.units, self.sample = header.headings, header.units, header.sample
+        mark = request.settings.decimal or decimal_mark(self.sample, header.dialect.separator == ";")
+        self.decimal = "." if mark == "both" else mark
+        self.open_end: list[list[str]] = []  # the last rows, once a block has ended with no line end
+
+    def sample_values(self, column: int) -> Array:
+        values = numbers(pd.Series(self.sample[column], dtype=object), self.decimal)[0]
+        return values[is_number(values)].clip(-1e30, 1e30)
+
+    def blocks(self, numeric: set[int], as_text: set[int]) -> Iterator[pd.DataFrame]:
+        """These columns of the rows, by line number. One more column catches cells that have no heading."""
+        dialect, width, line = self.header.dialect, len(self.headings), self.header.lines_above_rows + 1
+        heading = dialect.separator.join(map(str, range(width + 1))) + "\n"
+        used, numeric = {0, *numeric, *as_text, width - 1, width}, numeric - as_text
+        # Told the words that stand in for numbers, such as Bad, pandas parses three times as fast.
+        words: set[str] = set()
+        earlier = ""
+        for block in chain(["".join(self._head[line - 1 :])], iter(lambda: self._block(_BLOCK), "")):
+            if block and not block.endswith("\n"):
+                if block.count('"') % 2 and block.rpartition("\n")[2].count('"') % 2:  # inside a quoted cell
+                    block += f'{LOST}"'
+                last_lines = io.StringIO(earlier + block).readlines()[-_LAST_LINES:]
+                if any(dialect.rows(last_lines[-1:])):
+                    self.open_end = [row for _, row in dialect.rows(last_lines)]
+            told = numeric if words else set()
+            try:
+                rows = pd.read_csv(
+                    io.BytesIO((heading + dialect.rewrite(block)).encode(errors="replace")),
+                    sep=dialect.separator,
+                    usecols=sorted(used),
+                    dtype={str(column): object for column in as_text},
+                    decimal=self.decimal,
+                    index_col=False,
+                    skipinitialspace=True,
+                    skip_blank_lines=False,
+                    keep_default_na=False,
+                    na_values={str(column): [*words] if column in told else [""] for column in used},
+                    low_memory=False,
+                ).rename(columns=int)
+            except pd.errors.ParserError:
+                raise InputError(f'a quotation mark (") after line {line - 1} is never closed') from None
+            rows.index = pd.RangeIndex(line, line + len(rows))
+            for column in numeric:
+                cells = rows[column]
+                if cells.dtype.kind == "O":
+                    cells = cells.astype(object)
+                    words.update(self._words_in(column, cells))
+                if column in told:
+                    rows[column] = cells.mask(cells.isna(), NOT_A_NUMBER).mask(cells == "")
+            yield rows
+            line, earlier = line + block.count("\n"), block
+
+    def _words_in(self, column: int, cells: "pd.Series[str]") -> Iterator[str]:
+        distinct = list(map(str, cells.dropna().unique()))
+        for stray in (set(distinct) & set(self.headings)) - {"", self.headings[column]}:
+            raise InputError(
+                f"line {cells.eq(stray).idxmax()} heads the columns in another order; "
+                "make it the first line of a second file"
+            )
+        return islice(filter(_WORD.fullmatch, distinct), 20)
+
+    def _block(self, size: int, lines: int = 1) -> str:
+        block = self._text.read(size) + "".join(self._text.readline(_HEAD) for _ in range(lines))
+        if '"' in block and block.count('"') % 2:  # a quoted note may go on over a few lines
+            for line in islice(iter(lambda: self._text.readline(_HEAD), ""), _MORE_LINES):
+                block += line
+                if line.count('"') % 2:
+                    break
+        # A power cut leaves NULs, at which pandas would end a number early.
+        return block.replace("\0", LOST).replace("\xa0", " ").replace("\u202f", " ")

@@ -1,0 +1,147 @@
+"""Which columns of a table tell the time."""
+
+import re
+from itertools import product
+from typing import Literal
+
+import numpy as np
+
+from nnedge.errors import InputError, nearest
+from nnedge.history.names import TIME_WORD, match, numbered, split_unit, words_of
+from nnedge.history.parse.dates import has_date, is_stamp
+from nnedge.history.parse.numbers import is_numeral
+from nnedge.history.parse.table import Table, mostly
+from nnedge.records import Array
+
+Field = Literal["year", "month", "day", "hour", "minute", "second"]
+Kind = Literal[
+    "stamp",  # a date with its time of day
+    "date",
+    "time",  # of day
+    "packed",  # a time of day such as 235700
+    "count",  # of seconds or another unit, from any start
+    "half",  # AM or PM
+    "milli",
+    Field,
+]
+Kinds = tuple[Kind, ...]
+_FIELD_HEADINGS: dict[Kind, str] = {
+    "year": "year|yyyy|yr|jahr|年",
+    "month": "month|mon?|monat|月",
+    "day": "day|dd|tag|日",
+    "hour": "hours?|hh|hr|stunde|[时時]",
+    "minute": "minutes?|min|分",
+    "second": "seconds?|sec|ss|sekunde|秒",
+}
+_DAYS: list[Kinds] = [("date",), ("year", "month", "day")]
+_TIMES_OF_DAY: list[Kinds] = [("time",), ("packed",), ("hour", "minute", "second"), ("hour", "minute")]
+# A count's unit in seconds, and how long before 1970 it began: .NET's ticks, Windows' file time, Unix time.
+_EPOCHS = [(1e-7, 62135596800), (1e-7, 11644473600), (1, 0), (1e-3, 0), (1e-6, 0), (1e-9, 0)]
+_PAST_MIDNIGHT = re.compile(r"[1-9]\d?:|:\d?[1-9]|\d[T_ -]\d+[.-]?\d\d[.-]?\d\d|\d{14}")
+_DAY_NUMBER = re.compile(r"\d{5}|\d{8}")  # a spreadsheet's 45730, or 20250314
+_WHOLE_SECONDS = re.compile(r":\d\d:\d\d(?![.,:\d])")
+
+
+def time_kinds(table: Table, claimed: set[int], stated: str | None) -> dict[int, Kind]:
+    """What each column tells of the time, for those that do. The `claimed` ones are headed by a tag."""
+    headings = table.headings
+    if stated is None:
+        # In time and value pairs, a tag's name may stand over its stamps.
+        unsure = [i for i, cells in enumerate(table.sample) if i not in claimed or mostly(is_stamp, cells)]
+        found = {i: _kind_of(table, i, headings[i]) for i in unsure} | _field_columns(headings)
+        # A pair with one entry shows no rising time, but its heading ends like the other pairs'.
+        endings = {headings[i].rpartition(" ")[1:] for i, kind in found.items() if kind == "count"}
+        for i, cells in enumerate(table.sample):
+            if sum(map(bool, cells)) == 1 and headings[i].rpartition(" ")[1:] in endings:
+                found[i] = "count"
+    elif columns := match([stated], numbered(headings)):
+        claimed = claimed - {columns[stated]}
+        found = {columns[stated]: _kind_of(table, columns[stated], "time") or "count"}
+    else:
+        raise InputError(f"no time_column '{stated}'; did you mean '{nearest(stated, numbered(headings))}'?")
+    for i in [i + 1 for i, kind in found.items() if kind in ("stamp", "time") and i + 1 < len(headings)]:
+        found[i] = _completion(table, i) or found.get(i)
+    return {i: kind for i, kind in found.items() if kind and (i not in claimed or kind == "stamp")}
+
+
+def _kind_of(table: Table, column: int, heading: str) -> Kind | None:
+    cells, (name, unit) = table.sample[column], split_unit(heading)
+    if mostly(is_stamp, cells):
+        # Excel and Access give a time of day the date 1899-12-30 or 1900-01-00.
+        dated = mostly(lambda cell: has_date(cell) and not re.search(r"1899|1900", cell), cells)
+        return "time" if not dated else "stamp" if any(map(_PAST_MIDNIGHT.search, cells)) else "date"
+    titled = re.fullmatch(r"(?i)(date)?[ _/]?time[ _]?(stamp)?", name)
+    if not mostly(is_numeral, cells):
+        return "stamp" if titled and any(cells) else None  # to be refused, and not passed over
+    if re.fullmatch(r"(?i)date|datum|fecha|day", name) and mostly(_DAY_NUMBER.fullmatch, cells):
+        return "date"
+    values = table.sample_values(column)
+    if titled:
+        return "packed" if mostly(str.isdecimal, cells) and _is_packed(values) else "count"
+    steps = np.sign(np.diff(values))
+    one_way = abs(steps.sum()) > 0.8 * np.abs(steps).sum() and 20 * np.abs(steps).sum() > len(steps)
+    named = TIME_WORD.search(words_of(name)) or unit in ("ns", "us", "ms", "s", "min", "h", "d")
+    return "count" if one_way and (named or epoch_of(values)) else None
+
+
+def _is_packed(values: Array) -> bool:
+    """Whether numbers such as 235700 are times of day. No count goes so far with no field past 59."""
+    sexagesimal = (values % 100 < 60) & (values % 10_000 < 6000)
+    return len(set(values)) > 48 and 10_000 <= values.max() < 240_000 and bool(sexagesimal.all())
+
+
+def _field_columns(headings: list[str]) -> dict[int, Kind]:
+    """The columns of a date or a time of day that is spread over several. Alone, "Hour" is a count."""
+    found = {
+        kind: column
+        for kind, word in _FIELD_HEADINGS.items()
+        for column, heading in enumerate(headings)
+        if re.fullmatch(word, heading, re.IGNORECASE)
+    }
+    whole = [kinds for kinds in _DAYS + _TIMES_OF_DAY if found.keys() >= set(kinds)]
+    return {found[kind]: kind for kinds in whole for kind in kinds}
+
+
+def _completion(table: Table, column: int) -> Kind | None:
+    """What a column adds to the time on its left. One headed "Shift" adds no AM or PM."""
+    heading, cells = table.headings[column], table.sample[column]
+    if re.fullmatch(r"(?i)|am.?pm|meridiem", heading) and {"AM", "PM"} & set(map(str.upper, cells)):
+        return "half"
+    if re.fullmatch(r"(?i)milli(tm|seconds?)|ms(ec)?", heading):
+        whole = mostly(_WHOLE_SECONDS.search, table.sample[column - 1])
+        return "milli" if whole and (table.sample_values(column) < 1000).all() else None
+    return None
+
+
+def best_columns(table: Table, kinds: dict[int, Kind]) -> dict[Kind, int]:
+    """Of the columns that tell something of the time, those that together tell it best."""
+    # Of two columns of a kind, one that stands still is a note, such as when the export began.
+    ranked = sorted(kinds, key=lambda column: (len(set(table.sample[column])) > 1, -column))
+    first = {kinds[column]: column for column in ranked}
+    finer: list[Kinds] = [*(day + time for day, time in product(_DAYS, _TIMES_OF_DAY)), ("count",)]
+    choices = [*finer, *_TIMES_OF_DAY, *_DAYS]
+    if "stamp" in first:
+        # A spreadsheet drops the seconds of a stamp, and then another column tells the time better.
+        stamps = table.sample[first["stamp"]]
+        coarse = len(set(stamps)) < len(stamps) and not re.search(r":\d+:|\d{6}", " ".join(stamps))
+        choices.insert(len(finer) if coarse else 0, ("stamp",))
+    if "count" in first and (table.sample_values(first["count"]) < 1).all():  # fractions of a day
+        choices.insert(0, ("date", "count"))
+    for choice in choices:
+        if first.keys() >= set(choice):
+            columns = {kind: first[kind] for kind in choice}
+            after = columns[choice[-1]] + 1
+            return columns | ({kinds[after]: after} if kinds.get(after) in ("half", "milli") else {})
+    return {}
+
+
+def counts_evenly(values: Array) -> bool:
+    """Whether a column counts rows, or time under a name that is not known."""
+    steps = np.diff(values)
+    return len(steps) > 8 and bool((np.abs(steps - np.median(steps)) < np.abs(steps) / 10).mean() > 0.9)
+
+
+def epoch_of(counts: Array) -> tuple[float, float] | None:
+    """The unit and the start under which the counts are dates from 1989 to 2096, if there is one."""
+    middle = np.nanmedian(counts)
+    return next(((unit, before) for unit, before in _EPOCHS if 6e8 < middle * unit - before < 4e9), None)

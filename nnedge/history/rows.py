@@ -1,0 +1,125 @@
+"""From the trends of all files to rows that hold every tag: one for each control period, or for each part."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from nnedge.config import Plant, Tag
+from nnedge.errors import InputError
+from nnedge.history.alignment import LATE, Timeline
+from nnedge.history.merging import Trends, join_files
+from nnedge.history.types import LeftOut, Mask, Namer, Source, Trend
+from nnedge.records import Array
+
+
+@dataclass
+class Rows:
+    """One run's rows, before the bad ones are taken out."""
+
+    values: dict[str, Array]
+    places: NDArray[Any]  # times, or line numbers
+    name: Namer
+    after_gap: Mask
+
+
+@dataclass
+class RowMaker:
+    """Its keys are the names that were looked for in the files."""
+
+    plant: Plant
+    sources: list[Source]
+    tags: dict[str, Tag]  # of every key but the `running` column
+    keys: list[str]  # that a row holds
+    results: list[str]
+    optional: list[str]  # the results, when they are to be forecast
+    notes: list[str] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+
+    def periods(self) -> Iterator[Rows]:
+        period = self.plant.process.period
+        for source in self.sources:
+            if source.clock == "none":
+                for key, trend in source.trends.items():
+                    source.trends[key] = replace(
+                        trend, times=np.arange(len(trend.values), dtype=float) * period
+                    )
+        for timeline, trends, name in self._runs(self.sources):
+            step, filled_in = timeline.step, timeline.linear or timeline.is_held(timeline.busiest)
+            if LATE * period < step < np.inf and not filled_in:
+                raise InputError(
+                    f"it has a row every {step:.5g} s, too few for period = {period:g}. "
+                    f"Write period = {step:.5g}, or interpolate = true for the tags that change smoothly, "
+                    "or, if its times are not seconds, time_unit under [history]"
+                )
+            if step < period / 1.02:
+                self.notes.append(f"Logged every {step:.4g} s, and sampled every {period:g} s.")
+            times, after_gap, gaps = timeline.periods(period)
+            if len(gaps):
+                self.left_out.append(LeftOut("a gap: nothing was logged (see max_gap)", 0, gaps, name))
+            values = {key: timeline.sample(key, times, period, gaps) for key in timeline.trends}
+            yield Rows(values | self._shown_results(trends, times), times, name, after_gap)
+
+    def parts(self) -> Iterator[Rows]:
+        needed = [key for key in self.keys if key not in self.optional]
+        tables, logs = list[Source](), list[Source]()
+        for source in self.sources:
+            missing = [key for key in needed if key not in source.trends]
+            if missing and source.clock == "none":
+                raise InputError(
+                    f"{source.name} has no column for '{missing[0]}', and no times to join it by"
+                )
+            (logs if missing or source.layout != "wide" else tables).append(source)
+        yield from self._parts_by_row(tables)
+        for timeline, trends, name in self._runs(logs):  # each result is a part
+            results = [trends[key].times for key in self.results if key in timeline.trends]
+            times = max(results, key=len, default=trends[timeline.busiest].times)
+            values = {key: timeline.part_values(key, times) for key in timeline.trends}
+            yield Rows(values | self._shown_results(trends, times), times, name, np.zeros(len(times), bool))
+
+    def _parts_by_row(self, tables: list[Source]) -> Iterator[Rows]:
+        seen: set[int] = set()
+        for source in sorted(tables, key=lambda source: np.nan_to_num(source.first_trend.times[0])):
+            lines = source.first_trend.lines
+            values = {key: self._filled_down(key, trend) for key, trend in source.trends.items()}
+            new = np.ones(len(lines), bool)
+            if len(tables) > 1 and not self.optional:
+                rows = pd.DataFrame({key: values[key] for key in self.keys})
+                hashes = pd.util.hash_pandas_object(rows, index=False).tolist()
+                new = np.array([row not in seen for row in hashes])
+                seen.update(hashes)
+                self.left_out += LeftOut.where(~new, lines, "an earlier file has the same row", source.line)
+            order = np.argsort(lines) if self.optional else np.flatnonzero(new)  # a forecast is in file order
+            yield Rows({key: values[key][order] for key in values}, lines[order], source.line, ~new[order])
+
+    def _filled_down(self, key: str, trend: Trend) -> Array:
+        """A condition that is written only when it changes holds for the parts below it."""
+        written = trend.values[~np.isnan(trend.values)]
+        if key in self.results or 2 * len(written) > len(trend.values) or (np.diff(written) == 0).sum() > 1:
+            return trend.values
+        self.notes.append(f"'{key}' is written only when it changes, so it is held.")
+        return np.array(pd.Series(trend.values).ffill(), np.float64)
+
+    def _runs(self, sources: list[Source]) -> Iterator[tuple[Timeline, Trends, Namer]]:
+        sparse = any(source.layout != "wide" for source in self.sources)
+        linear = [key for key, tag in self.tags.items() if tag.interpolate]
+        spans = {key: tag.span for key, tag in self.tags.items()}
+        for trends, name in join_files(sources, spans, self.notes):
+            inputs = {key: trends[key] for key in trends if key in self.keys and key not in self.optional}
+            if any(len(trend.times) for trend in inputs.values()):
+                timeline = Timeline(inputs, sparse, self.plant.history.max_gap, linear)
+                if held := ", ".join(f"'{k}'" for k in inputs if timeline.is_held(k) and k not in linear):
+                    self.notes.append(f"Logged on change, so each value is held until the next: {held}.")
+                yield timeline, trends, name
+
+    def _shown_results(self, trends: Trends, times: Array) -> dict[str, Array]:
+        """For a forecast, the controlled values as far as they go."""
+        period, values = self.plant.process.period, {}
+        for key in self.optional:
+            if key in trends and len(trends[key].times):
+                shown = Timeline({key: trends[key]}).sample(key, times, period, np.empty((0, 2)))
+                values[key] = np.where(times < trends[key].times[-1] + period / 2, shown, np.nan)
+        return values
