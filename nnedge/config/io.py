@@ -6,6 +6,8 @@ from pydantic import model_validator
 
 from nnedge.config.section import Positive, Section
 
+_SIGNALS = ("trigger", "result_part", "heartbeat", "ack", "enable", "alive")
+
 
 class Io(Section):
     url: str
@@ -41,6 +43,14 @@ class Io(Section):
     @property
     def is_serial(self) -> bool:
         return self.scheme in ("board", "serial", "modbus-rtu")
+
+    @property
+    def signals(self) -> dict[str, str]:
+        """The address of each signal in use. Only the heartbeat can be "none", as it alone is asked for."""
+        given = {key: getattr(self, key) for key in _SIGNALS}
+        if self.heartbeat == "none":
+            del given["heartbeat"]
+        return {key: address for key, address in given.items() if address is not None}
 
     @model_validator(mode="after")
     def _login_is_whole(self) -> Self:

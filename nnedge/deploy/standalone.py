@@ -61,7 +61,7 @@ def board_model(plant: Plant, regulator: Regulator) -> BoardModel:
     channels = channels_of(plant)
     keys = [channel.key for channel in channels]
     roles: tuple[Mapping[str, Tag], ...] = plant.manipulated, plant.controlled, plant.disturbances
-    section = struct.pack(
+    section = struct.pack(  # a model_header
         "<8BIHH",
         dynamic is not None,
         plant.control.learning,
@@ -72,6 +72,7 @@ def board_model(plant: Plant, regulator: Regulator) -> BoardModel:
         min(plant.guards.bad_steps, 0xFFFF),
         len(law.parameters) // 4,
     )
+    # A model_tag for each tag and setpoint, which are the first channels; then a model_move for each output.
     tags, moves = [*(tag for role in roles for tag in role.values()), *plant.controlled.values()], b""
     for n, (tag, channel) in enumerate(zip(tags, channels, strict=False)):
         low, high = channel.within(tag, tag.range)
@@ -91,6 +92,7 @@ def board_model(plant: Plant, regulator: Regulator) -> BoardModel:
 
 
 def _static_law(plant: Plant, network: FixedMLP) -> _Law:
+    """A move's tolerance is how far it must change to shift the results by theirs."""
     conditions, (inputs, outputs) = len(plant.disturbances), network.word_scaling
     slopes = network.jacobian(np.r_[inputs.offset[:conditions], plant.setpoints])[:, conditions:]
     allowed = [tag.tolerance or _DEFAULT_TOLERANCE * tag.span for tag in plant.controlled.values()]
@@ -105,6 +107,7 @@ def _static_law(plant: Plant, network: FixedMLP) -> _Law:
 
 
 def _dynamic_law(plant: Plant, network: FixedMLP, parameters: NDArray[np.int32]) -> _Law:
+    """The network's inputs begin with the results, but the channels with the moves."""
     results, moves, inputs = len(plant.controlled), len(plant.manipulated), network.word_scaling[0]
     order = np.r_[results : results + moves, :results, results + moves : network.inputs]
     return _Law(

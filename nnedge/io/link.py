@@ -18,7 +18,6 @@ from nnedge.io.drivers import make_port
 from nnedge.io.port import Port, PortError
 from nnedge.records import Array, Event, Orders, Reading
 
-_SIGNALS = ("trigger", "result_part", "heartbeat", "ack", "enable", "alive")
 _REREADS = 3
 _IDLE = 10.0  # seconds; a PLC may drop a connection that is idle for longer, which is no fault
 _ECHO = Event("serial-echo", "The serial line echoes our own bytes; they are dropped, and control goes on")
@@ -39,8 +38,8 @@ def addresses_of(plant: Plant) -> dict[str, str]:
                 raise InputError(f'{role}.{name}.address: missing; add one, such as "holding:0:float32"')
             for key in ("address", "readback", "setpoint_address"):
                 found[f"{role}.{name}.{key}"] = getattr(tag, key, None)
-    found |= {f"io.{key}": getattr(io, key) for key in _SIGNALS}
-    return {key: address for key, address in found.items() if address not in (None, "none")}
+    found |= {f"io.{key}": address for key, address in io.signals.items()}
+    return {key: address for key, address in found.items() if address is not None}
 
 
 def tag_name(key: str) -> str:
@@ -79,10 +78,9 @@ class Link:
 
     def __init__(self, plant: Plant) -> None:
         self._port, self._open = port_of(plant), False
-        addresses = addresses_of(plant)
         self._outputs = {name: (tag, str(tag.address)) for name, tag in plant.manipulated.items()}
         self._ranges = plant.ranges(plant.manipulated.values())
-        self._signals = {key: addresses[f"io.{key}"] for key in _SIGNALS if f"io.{key}" in addresses}
+        self._signals = io_of(plant).signals
         self._counters = [self._signals[key] for key in ("trigger", "result_part") if key in self._signals]
         self._tags = _Tags(plant)
         # A board has no heartbeat: it goes to the safe values unless its outputs keep being written. So they

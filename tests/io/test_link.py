@@ -148,6 +148,13 @@ def test_a_board_is_a_board_however_its_url_is_typed(url):
     assert (plant.io.is_plc, plant.io.is_serial) == (False, True)
 
 
+def test_only_the_heartbeat_may_be_none(server):
+    link_to(server, heartbeat="none").write(Orders(heartbeat=True))
+    for key, wrong in (("readback", {"u": {"readback": "none"}}), ("enable", {"enable": "none"})):
+        with pytest.raises(InputError, match=f"{key} = 'none'"):
+            link_to(server, **wrong)
+
+
 def test_an_echo_is_told_once(tmp_path):
     with (
         servers.modbus_rtu(tmp_path) as rig,

@@ -16,10 +16,10 @@ from nnedge.io.board.image import pack_image
 from nnedge.io.board.registers import CHANNELS, Registers
 from nnedge.io.drivers import make_port
 from nnedge.records import Array
-from nnedge.sim.lines import Coater, Rebar
+from nnedge.sim.lines import Coater, Line, Rebar
 from nnedge.sim.loops import Exchanger
 from nnedge.sim.process import Process, Rival
-from tools.bench.lines import CurvedRebar, altered
+from tools.bench.lines import HELD_OUT, CurvedRebar, altered
 from tools.bench.static import PARTS, Trial, parts_off
 from tools.emulators import Emulator, Microbit, Uno
 from tools.emulators.desktop import Desktop
@@ -93,6 +93,12 @@ def whole_network(plant: Plant, regulator: Regulator) -> Rival:
     return law
 
 
+def off_on_board(firmware: Path, plant: Plant, regulator: Regulator, line: type[Line]) -> int:
+    board = Desktop(firmware)
+    flash(board.registers, image_of(plant, regulator), lambda done: None)
+    return parts_off(Trial(line), Master(plant, board.registers).law)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -114,12 +120,15 @@ def main() -> None:
             off = {"EWMA": line().rival(), "whole network": whole_network(plant, regulator)}
             scores = {name: parts_off(Trial(line), law) for name, law in off.items()}
             for learning in (False, True):
-                board, chosen = Desktop(desktop), altered(plant, {"control": {"learning": learning}})
-                flash(board.registers, image_of(chosen, regulator), lambda done: None)
-                scores[f"board, learning {learning}"] = parts_off(
-                    Trial(line), Master(plant, board.registers).law
-                )
+                chosen = altered(plant, {"control": {"learning": learning}})
+                scores[f"board, learning {learning}"] = off_on_board(desktop, chosen, regulator, line)
             print(f"  parts off among {PARTS:,}: {scores}", flush=True)
+        for name, kind in HELD_OUT.items():
+            plant = wired(kind.plant)
+            ours = off_on_board(desktop, plant, trained(plant, kind()), kind)
+            print(
+                f"held out, {name}: board {ours}, EWMA {parts_off(Trial(kind), kind().rival())}", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -65,9 +65,6 @@ def channels_of(plant: Plant) -> list[Channel]:
     """In the order of their registers. The outputs come first, so that one request writes them all."""
     if plant.io is None or not plant.io.is_board:
         raise InputError('io.url does not name a board; write, for example, url = "board:///dev/ttyACM0"')
-    for key in ("heartbeat", "ack", "alive", "result_part"):
-        if getattr(plant.io, key) not in (None, "none"):
-            raise InputError(f"io.{key} is for a PLC; remove it. A board watches the writes to its outputs")
     found = [_output(name, tag) for name, tag in plant.manipulated.items()]
     found += [_input(f"controlled.{name}", tag, _MEASURES) for name, tag in plant.controlled.items()]
     found += [
@@ -84,9 +81,12 @@ def channels_of(plant: Plant) -> list[Channel]:
         if moved.readback not in (None, moved.address):
             kinds = _DIGITAL if found[n].kind is Kind.DIGITAL_OUT else _ANALOG
             found.append(_locate(f"manipulated.{name}.readback", moved.readback, kinds))
+    signals = plant.io.signals
+    for key in sorted(signals.keys() - _SIGNALS):
+        raise InputError(f"io.{key} is for a PLC; remove it. A board watches the writes to its outputs")
     for key, kinds in _SIGNALS.items():
-        if address := getattr(plant.io, key):
-            found.append(replace(_locate(f"io.{key}", address, kinds), per_raw=1, rest=0))
+        if key in signals:
+            found.append(replace(_locate(f"io.{key}", signals[key], kinds), per_raw=1, rest=0))
     _check_together(plant, found)
     return found
 
