@@ -5,12 +5,6 @@
 
 #include "vector/kernels.h"
 
-static float weight(const nn_mlp *cell, int layer, int input, int unit)
-{
-    const nn_mlp_layer *at = cell->layers + layer;
-    return cell->weights[at->weights + input * at->input_step + unit * at->unit_step];
-}
-
 static void add(float *restrict to, float factor, const float *restrict from, int count)
 {
     for (int i = 0; i < count; i++) to[i] += factor * from[i];
@@ -51,14 +45,14 @@ void nn_elman_backward(const nn_elman *net, const float *trace, const float *err
     memset(by_context, 0, sizeof *by_context * units);
     float *feedback = scratch + 2 * units; /* the context's weights, transposed */
     for (int j = 0; j < units; j++)
-        for (int k = 0; k < units; k++) feedback[j * units + k] = weight(cell, 0, width - units + k, j);
+        for (int k = 0; k < units; k++) feedback[j * units + k] = *nn_weight(cell, 0, width - units + k, j);
     while (rows--) {
         const float *signals = trace + rows * width, *error = errors + rows * m;
         nn_mlp_forward(cell, signals, net->work);
         add(second + units * m, 1.0f, error, m);
         for (int j = 0; j < units; j++) {
             float total = (1.0f - net->alpha) * by_context[j];
-            for (int o = 0; o < m; o++) total += weight(cell, 1, j, o) * error[o];
+            for (int o = 0; o < m; o++) total += *nn_weight(cell, 1, j, o) * error[o];
             by_sums[j] = fabsf(total) < 1e-20f ? 0.0f : total * (1.0f - hidden[j] * hidden[j]); /* no denormals */
             by_context[j] *= net->alpha;
             add(second + j * m, hidden[j], error, m);
@@ -73,27 +67,24 @@ void nn_elman_normal(const nn_elman *net, const float *x, const float *y, size_t
 {
     const nn_mlp *cell = net->cell;
     int width = cell->inputs, units = cell->layers->units, m = cell->outputs, p = cell->weight_count;
-    int first = (width + 1) * units, stride = (int)(nn_mlp_block_count(cell) / NN_NORMAL_ROWS), filled = 0;
+    int first = (width + 1) * units;
     float *d_context = scratch, *d_hidden = scratch + units * first; /* each unit by the first layer's weights */
     const float *hidden = net->work + cell->layers->output;
-    for (; rows; rows--, x += width - units, y += m) {
+    for (float *row = block; rows; rows--, x += width - units, y += m) {
         const float *out = respond(net, x);
         memset(d_hidden, 0, sizeof *d_hidden * units * first);
         for (int j = 0; j < units; j++) {
             float *d = d_hidden + j * first, slope = 1.0f - hidden[j] * hidden[j];
             for (int i = 0; i <= width; i++) d[i * units + j] = slope * (i < width ? net->signals[i] : 1.0f);
             for (int k = 0; k < units; k++)
-                add(d, slope * weight(cell, 0, width - units + k, j), d_context + k * first, first);
+                add(d, slope * *nn_weight(cell, 0, width - units + k, j), d_context + k * first, first);
         }
         for (int o = 0; o < m; o++) {
-            float *row = memset(block + filled * stride, 0, sizeof *row * p);
-            for (int j = 0; j < units; j++) add(row, emphasis[o] * weight(cell, 1, j, o), d_hidden + j * first, first);
+            memset(row, 0, sizeof *row * p);
+            for (int j = 0; j < units; j++)
+                add(row, emphasis[o] * *nn_weight(cell, 1, j, o), d_hidden + j * first, first);
             for (int j = 0; j <= units; j++) row[first + j * m + o] = emphasis[o] * (j < units ? hidden[j] : 1.0f);
-            row[p] = emphasis[o] * (y[o] - out[o]);
-            if (++filled == NN_NORMAL_ROWS || (rows == 1 && o == m - 1)) {
-                cell->kernels->gram(block, filled, stride, normal, p + 1);
-                filled = 0;
-            }
+            row = nn_normal_add(cell, block, row, emphasis[o] * (y[o] - out[o]), rows == 1 && o == m - 1, normal);
         }
         float alpha = net->alpha;
         for (int i = 0; i < units * first; i++) d_context[i] = alpha * d_context[i] + (1.0f - alpha) * d_hidden[i];

@@ -4,7 +4,7 @@
 #include "vector/kernels.h"
 
 enum { FEW_ROWS = 4 }; /* fewer are quicker one at a time than as a block */
-static const float DIVERGED = 1e12f;
+static const float DIVERGED = 1e12f; /* a row's squared error */
 
 static int block_rows(const nn_mlp *net) { return NN_BLOCK_VECTORS * net->kernels->lanes; }
 
@@ -46,25 +46,18 @@ void nn_mlp_plan(nn_mlp *net)
     net->work_count = row > block ? row : block;
 }
 
-/* Input number fan_in is the bias. */
-static float *weight(const nn_mlp *net, const nn_mlp_layer *layer, int input, int unit)
-{
-    if (input == layer->fan_in) return net->weights + layer->biases + unit;
-    return net->weights + layer->weights + input * layer->input_step + unit * layer->unit_step;
-}
-
 void nn_mlp_set_weights(nn_mlp *net, const double *flat)
 {
-    for (const nn_mlp_layer *layer = net->layers; layer <= NN_LAST(net); layer++)
-        for (int i = 0; i <= layer->fan_in; i++)
-            for (int j = 0; j < layer->units; j++) *weight(net, layer, i, j) = (float)*flat++;
+    for (int l = 0; l < net->depth; l++)
+        for (int i = 0; i <= net->layers[l].fan_in; i++)
+            for (int j = 0; j < net->layers[l].units; j++) *nn_weight(net, l, i, j) = (float)*flat++;
 }
 
 void nn_mlp_get_weights(const nn_mlp *net, double *flat)
 {
-    for (const nn_mlp_layer *layer = net->layers; layer <= NN_LAST(net); layer++)
-        for (int i = 0; i <= layer->fan_in; i++)
-            for (int j = 0; j < layer->units; j++) *flat++ = *weight(net, layer, i, j);
+    for (int l = 0; l < net->depth; l++)
+        for (int i = 0; i <= net->layers[l].fan_in; i++)
+            for (int j = 0; j < net->layers[l].units; j++) *flat++ = *nn_weight(net, l, i, j);
 }
 
 const float *nn_mlp_forward(const nn_mlp *net, const float *x, float *work)
@@ -72,54 +65,53 @@ const float *nn_mlp_forward(const nn_mlp *net, const float *x, float *work)
     return net->kernels->forward(net, x, work);
 }
 
-static void to_network(const nn_mlp *net, const double *x, float *scaled)
+/* How many of the rows that are left go into the next block. */
+static int next_block(const nn_mlp *net, size_t rows)
 {
-    for (int i = 0; i < net->inputs; i++) scaled[i] = (float)((x[i] - net->offset[i]) / net->scale[i]);
+    return rows < (size_t)block_rows(net) ? (int)rows : block_rows(net);
 }
 
-static double from_network(const nn_mlp *net, const float *y, int output)
+/* Copy `count` rows into `work`, where a block may overrun them, and fill the block up with zeros. */
+static float *stage(const nn_mlp *net, const float *x, int count, float *work)
 {
-    return y[output] * net->scale[net->inputs + output] + net->offset[net->inputs + output];
-}
-
-int nn_mlp_predict(const nn_mlp *net, const double *x, double *y, float *work)
-{
-    return net->kernels->predict(net, x, y, 1, work);
+    float *in = staged_inputs(net, work);
+    memset(in, 0, sizeof *in * block_rows(net) * net->inputs);
+    return memcpy(in, x, sizeof *x * count * net->inputs);
 }
 
 int nn_mlp_predict_doubles(const nn_mlp *net, const double *x, double *y, size_t rows, float *work)
 {
-    int n = net->inputs, m = net->outputs, finite = 1;
+    int n = net->inputs, m = net->outputs, accepted = 1;
+    const double *offset = net->offset, *scale = net->scale;
     float *in = staged_inputs(net, work), *out = staged_outputs(net, work);
     while (rows >= FEW_ROWS) {
-        int count = rows < (size_t)block_rows(net) ? (int)rows : block_rows(net);
-        for (int r = 0; r < count; r++) to_network(net, x + r * n, in + r * n);
-        memset(in + count * n, 0, sizeof *in * (block_rows(net) - count) * n);
-        if (!net->kernels->block(net, in, out, 0, work)) break;
+        int count = next_block(net, rows);
         for (int r = 0; r < count; r++)
-            for (int j = 0; j < m; j++) y[r * m + j] = from_network(net, out + r * m, j);
-        x += count * n, y += count * m, rows -= count;
+            for (int i = 0; i < n; i++) in[r * n + i] = (float)((*x++ - offset[i]) / scale[i]);
+        memset(in + count * n, 0, sizeof *in * (block_rows(net) - count) * n);
+        accepted &= net->kernels->block(net, in, out, 0, work);
+        for (int r = 0; r < count; r++)
+            for (int j = 0; j < m; j++) *y++ = out[r * m + j] * scale[n + j] + offset[n + j];
+        rows -= count;
     }
-    for (; rows; rows--, x += n, y += m) finite &= nn_mlp_predict(net, x, y, work);
-    return finite;
+    for (; rows; rows--, x += n, y += m) accepted &= net->kernels->predict(net, x, y, 1, work);
+    return accepted;
 }
 
 static int run_blocks(const nn_mlp *net, const float *x, float *y, size_t rows, int scaled, float *work)
 {
-    int n = net->inputs, m = net->outputs, finite = 1;
-    float *in = staged_inputs(net, work), *out = staged_outputs(net, work);
+    int n = net->inputs, m = net->outputs, accepted = 1;
     while (rows) {
-        int count = rows < (size_t)block_rows(net) ? (int)rows : block_rows(net);
-        int near_end = rows < (size_t)count + NN_MAX_LANES; /* where an overrun would leave the arrays */
-        if (near_end) {
-            memcpy(in, x, sizeof *x * count * n);
-            memset(in + count * n, 0, sizeof *in * (block_rows(net) - count) * n);
+        int count = next_block(net, rows);
+        if (rows >= (size_t)count + NN_MAX_LANES) { /* a block's overrun stays within the arrays */
+            accepted &= net->kernels->block(net, x, y, scaled, work);
+        } else {
+            accepted &= net->kernels->block(net, stage(net, x, count, work), staged_outputs(net, work), scaled, work);
+            memcpy(y, staged_outputs(net, work), sizeof *y * count * m);
         }
-        finite &= net->kernels->block(net, near_end ? in : x, near_end ? out : y, scaled, work);
-        if (near_end) memcpy(y, out, sizeof *y * count * m);
         x += count * n, y += count * m, rows -= count;
     }
-    return finite;
+    return accepted;
 }
 
 void nn_mlp_forward_rows(const nn_mlp *net, const float *x, float *y, size_t rows, float *work)
@@ -130,37 +122,28 @@ void nn_mlp_forward_rows(const nn_mlp *net, const float *x, float *y, size_t row
 int nn_mlp_predict_floats(const nn_mlp *net, const float *x, float *y, size_t rows, float *work)
 {
     if (rows >= FEW_ROWS) return run_blocks(net, x, y, rows, 1, work);
-    int finite = 1;
-    for (; rows; rows--, x += net->inputs, y += net->outputs) finite &= net->kernels->predict(net, x, y, 0, work);
-    return finite;
-}
-
-int nn_mlp_jacobian(const nn_mlp *net, const double *x, double *y, double *by_inputs, double *by_weights,
-                    float *work)
-{
-    int finite = nn_mlp_predict(net, x, y, work);
-    float *scaled = NN_SPARE(net, work), *inputs = scaled + net->signal_count;
-    float *weights = inputs + net->signal_count;
-    for (int j = 0; j < net->outputs; j++) {
-        double scale = net->scale[net->inputs + j];
-        net->kernels->derive(net, scaled, j, 1.0f, by_inputs ? inputs : NULL, by_weights ? weights : NULL, work);
-        if (by_inputs)
-            for (int i = 0; i < net->inputs; i++) *by_inputs++ = inputs[i] * scale / net->scale[i];
-        if (by_weights)
-            for (int i = 0; i < net->weight_count; i++) *by_weights++ = weights[i] * scale;
-    }
-    return finite;
+    int accepted = 1;
+    for (; rows; rows--, x += net->inputs, y += net->outputs) accepted &= net->kernels->predict(net, x, y, 0, work);
+    return accepted;
 }
 
 int nn_mlp_jacobians(const nn_mlp *net, const double *x, double *y, double *by_inputs, double *by_weights,
                      size_t rows, float *work)
 {
-    size_t n = net->inputs, m = net->outputs, p = net->weight_count;
-    int finite = 1;
-    for (size_t r = 0; r < rows; r++)
-        finite &= nn_mlp_jacobian(net, x + r * n, y + r * m, by_inputs ? by_inputs + r * m * n : NULL,
-                                  by_weights ? by_weights + r * m * p : NULL, work);
-    return finite;
+    float *scaled = NN_SPARE(net, work), *inputs = scaled + net->signal_count, *weights = inputs + net->signal_count;
+    int accepted = 1;
+    for (; rows; rows--, x += net->inputs, y += net->outputs) {
+        accepted &= net->kernels->predict(net, x, y, 1, work);
+        for (int j = 0; j < net->outputs; j++) {
+            double scale = net->scale[net->inputs + j];
+            net->kernels->derive(net, scaled, j, 1.0f, by_inputs ? inputs : NULL, by_weights ? weights : NULL, work);
+            if (by_inputs)
+                for (int i = 0; i < net->inputs; i++) *by_inputs++ = inputs[i] * scale / net->scale[i];
+            if (by_weights)
+                for (int i = 0; i < net->weight_count; i++) *by_weights++ = weights[i] * scale;
+        }
+    }
+    return accepted;
 }
 
 double nn_mlp_learn(nn_mlp *net, const float *x, const float *y, const int64_t *order, size_t count,
@@ -180,12 +163,10 @@ double nn_mlp_learn(nn_mlp *net, const float *x, const float *y, const int64_t *
 void nn_mlp_descent(const nn_mlp *net, const float *x, const float *e, size_t rows, float *total, float *work)
 {
     int n = net->inputs, m = net->outputs, block = block_rows(net);
-    float *in = staged_inputs(net, work), *out = staged_outputs(net, work);
+    float *out = staged_outputs(net, work);
     while (rows) {
-        int count = rows < (size_t)block ? (int)rows : block;
-        memcpy(in, x, sizeof *x * count * n);
-        memset(in + count * n, 0, sizeof *in * (block - count) * n);
-        net->kernels->block(net, in, out, 0, work);
+        int count = next_block(net, rows);
+        net->kernels->block(net, stage(net, x, count, work), out, 0, work);
         for (int j = 0; j < m; j++)
             for (int r = 0; r < block; r++) out[j * block + r] = r < count ? e[r * m + j] : 0.0f;
         net->kernels->descend(net, out, total, work);
@@ -193,27 +174,17 @@ void nn_mlp_descent(const nn_mlp *net, const float *x, const float *e, size_t ro
     }
 }
 
-static int normal_stride(const nn_mlp *net)
-{
-    return nn_round_up(net->weight_count + 1, NN_MAX_LANES) + NN_BLOCK_VECTORS * NN_MAX_LANES;
-}
-
-size_t nn_mlp_block_count(const nn_mlp *net) { return (size_t)NN_NORMAL_ROWS * normal_stride(net); }
+size_t nn_mlp_block_count(const nn_mlp *net) { return (size_t)NN_NORMAL_ROWS * nn_normal_stride(net); }
 
 void nn_mlp_normal(const nn_mlp *net, const float *x, const float *y, size_t rows, const float *emphasis,
                    double *normal, float *block, float *work)
 {
-    int stride = normal_stride(net), p = net->weight_count, filled = 0;
-    for (; rows; rows--, x += net->inputs, y += net->outputs) {
+    for (float *row = block; rows; rows--, x += net->inputs, y += net->outputs) {
         const float *out = nn_mlp_forward(net, x, work);
         for (int j = 0; j < net->outputs; j++) {
-            float *row = block + filled * stride;
+            int last = rows == 1 && j == net->outputs - 1;
             net->kernels->derive(net, x, j, emphasis[j], NULL, row, work);
-            row[p] = emphasis[j] * (y[j] - out[j]);
-            if (++filled == NN_NORMAL_ROWS || (rows == 1 && j == net->outputs - 1)) {
-                net->kernels->gram(block, filled, stride, normal, p + 1);
-                filled = 0;
-            }
+            row = nn_normal_add(net, block, row, emphasis[j] * (y[j] - out[j]), last, normal);
         }
     }
 }

@@ -36,7 +36,7 @@ typedef struct {
     float *weights, *velocity; /* padded_count floats each, zeroed at first */
     /* Network units are (engineering units - offset) / scale: the inputs' values, then the outputs'. */
     const double *offset, *scale;
-    int busy; /* the owner's note that a thread is at work on it; the kernel does not look */
+    int busy; /* set while a Python thread holds the network's lock; only python/row.c reads it */
 } nn_mlp;
 
 /* Lay the network out for its kernels, from the fields above those that it sets. */
@@ -44,15 +44,13 @@ void nn_mlp_plan(nn_mlp *net);
 void nn_mlp_set_weights(nn_mlp *net, const double *flat);
 void nn_mlp_get_weights(const nn_mlp *net, double *flat);
 
-/* In engineering units. These return 0 if an input is not finite, and doubles then give NaN for its row. */
-int nn_mlp_predict(const nn_mlp *net, const double *x, double *y, float *work);
+/* The next three take and give engineering units, one row after another. They return 0, and outputs that mean
+   nothing, if an input is not finite or lies about 1e12 from zero in network units, where sums could overflow. */
 int nn_mlp_predict_doubles(const nn_mlp *net, const double *x, double *y, size_t rows, float *work);
 int nn_mlp_predict_floats(const nn_mlp *net, const float *x, float *y, size_t rows, float *work);
 
-/* The outputs and their derivatives: by_inputs is outputs by inputs, and by_weights is outputs by
-   weight_count. Either may be NULL. The second form takes several rows, one after another. */
-int nn_mlp_jacobian(const nn_mlp *net, const double *x, double *y, double *by_inputs, double *by_weights,
-                    float *work);
+/* The outputs and their derivatives. For each row, by_inputs is outputs by inputs, and by_weights is outputs by
+   weight_count. Either may be NULL. */
 int nn_mlp_jacobians(const nn_mlp *net, const double *x, double *y, double *by_inputs, double *by_weights,
                      size_t rows, float *work);
 

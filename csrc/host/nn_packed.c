@@ -48,15 +48,10 @@ void nn_packed_refresh(nn_packed *packed)
     }
 }
 
-const int16_t *nn_packed_forward(const nn_packed *packed, const int16_t *x, int16_t *signals)
-{
-    return packed->kernels->forward_fixed(packed, x, signals);
-}
-
 void nn_packed_predict(const nn_packed *packed, const int16_t *x, int16_t *y, size_t rows, int16_t *signals)
 {
     for (; rows; rows--, x += packed->net->inputs, y += packed->net->outputs)
-        memcpy(y, nn_packed_forward(packed, x, signals), sizeof *y * packed->net->outputs);
+        memcpy(y, packed->kernels->forward_fixed(packed, x, signals), sizeof *y * packed->net->outputs);
 }
 
 double nn_packed_learn(nn_packed *packed, const nn_fixed_learner *learner, const int16_t *x, const int16_t *y,

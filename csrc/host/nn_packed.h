@@ -25,8 +25,7 @@ void nn_packed_plan(nn_packed *packed);
 /* Call this whenever the network's weights have changed. */
 void nn_packed_refresh(nn_packed *packed);
 
-/* `signals` holds packed->signal_count words. Returns the outputs, which lie in it. */
-const int16_t *nn_packed_forward(const nn_packed *packed, const int16_t *x, int16_t *signals);
+/* The output words for each row of input words. `signals` holds packed->signal_count words. */
 void nn_packed_predict(const nn_packed *packed, const int16_t *x, int16_t *y, size_t rows, int16_t *signals);
 
 /* nn_fixed_learn on each of the rows that `order` names, or on the first `count` if it is NULL, and then a

@@ -20,12 +20,6 @@ static int nearest(const nn_mlp *net, int first, const float *work)
     return best;
 }
 
-static float *weight(const nn_mlp *net, int layer, int input, int unit)
-{
-    const nn_mlp_layer *at = net->layers + layer;
-    return net->weights + at->weights + input * at->input_step + unit * at->unit_step;
-}
-
 int nn_radial_nearest(const nn_mlp *net, const double *x, size_t rows, int64_t *units, float *squares, float *work)
 {
     float *scaled = NN_SPARE(net, work);
@@ -53,10 +47,12 @@ void nn_radial_compete(nn_mlp *net, const float *x, const int64_t *order, size_t
         int top = row < reach ? 0 : row - reach + 1, bottom = row + reach < rows ? row + reach : rows;
         int first = top * columns, end = bottom * columns;
         for (int r = top; r < bottom; r++)
-            for (int c = 0; c < columns; c++)
-                shares[r * columns + c] = abs(c - column) < reach ? rate * pull[abs(r - row)] * pull[abs(c - column)] : 0.0f;
+            for (int c = 0; c < columns; c++) {
+                int across = abs(c - column);
+                shares[r * columns + c] = across < reach ? rate * pull[abs(r - row)] * pull[across] : 0.0f;
+            }
         for (int i = 0; i < net->inputs; i++) {
-            float *centres = weight(net, 0, i, 0), value = sample[i];
+            float *centres = nn_weight(net, 0, i, 0), value = sample[i];
             for (int j = first; j < end; j++) centres[j] += shares[j] * (value - centres[j]);
         }
     }
@@ -69,12 +65,12 @@ static void recruit(nn_mlp *net, const float *x, int first, int idle_only)
     float least = INFINITY;
     for (int j = first; j < net->layers->units && least > 0.0f; j++) {
         float size = 0.0f;
-        for (int o = 0; o < net->outputs; o++) size += fabsf(*weight(net, 1, j, o));
+        for (int o = 0; o < net->outputs; o++) size += fabsf(*nn_weight(net, 1, j, o));
         if (size < least) least = size, spare = j;
     }
     if (idle_only && least > 0.0f) return;
-    for (int i = 0; i < net->inputs; i++) *weight(net, 0, i, spare) = x[i];
-    for (int o = 0; o < net->outputs; o++) *weight(net, 1, spare, o) = 0.0f;
+    for (int i = 0; i < net->inputs; i++) *nn_weight(net, 0, i, spare) = x[i];
+    for (int o = 0; o < net->outputs; o++) *nn_weight(net, 1, spare, o) = 0.0f;
 }
 
 void nn_radial_learn(nn_mlp *net, const float *x, const float *y, size_t rows, int first, float rate, float *work)
@@ -91,7 +87,7 @@ void nn_radial_learn(nn_mlp *net, const float *x, const float *y, size_t rows, i
         for (int o = 0; o < net->outputs; o++) {
             float push = rate * (y[o] - out[o]) / fmaxf(norm, 1.0f);
             for (int j = first; j < net->layers->units; j++)
-                if (units[j] > FAINT) *weight(net, 1, j, o) += push * units[j];
+                if (units[j] > FAINT) *nn_weight(net, 1, j, o) += push * units[j];
         }
     }
 }

@@ -1,5 +1,6 @@
-/* nnedge._row: `predict` for one row. Passing two arrays through cffi takes several times as long as a small
-   network does, so this one call reads them itself. Whatever is not plainly right, it leaves to Python. */
+/* nnedge._row: `predict` of one row, the only call that does not go through cffi. Handing cffi two arrays, with the
+   checks and the lock that it needs in Python, takes longer than LiteRT's whole call. So this reads the arrays
+   itself, and keeps the GIL in place of a lock. Whatever is not plainly right, it leaves to Python. */
 #include <Python.h>
 
 #include "vector/kernels.h"
@@ -7,7 +8,7 @@
 enum { WORK = 4096, CACHE_LINE = 64 };
 
 static PyObject *empty, *float32, *float64; /* NumPy's */
-static float turn;
+static float direction;
 
 static int open_row(PyObject *array, Py_buffer *view, int flags, int length)
 {
@@ -31,7 +32,7 @@ static PyObject *new_row(int length, int doubles)
     return row;
 }
 
-/* predict(address of an nn_mlp, x, out or None) gives the outputs, or None. It keeps the GIL throughout. */
+/* predict(address of an nn_mlp, x, out or None) gives the outputs, or None. */
 static PyObject *predict(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
     (void)module;
@@ -44,7 +45,7 @@ static PyObject *predict(PyObject *module, PyObject *const *args, Py_ssize_t cou
     if (out && open_row(out, &y, PyBUF_WRITABLE, net->outputs)) {
         float space[WORK + CACHE_LINE / sizeof(float)];
         float *work = space + -(uintptr_t)space % CACHE_LINE / sizeof(float);
-        *NN_TURN(net, work) = turn = 1.0f - turn;
+        *NN_DIRECTION(net, work) = direction = 1.0f - direction;
         done = !net->busy && y.itemsize == x.itemsize && net->kernels->predict(net, x.buf, y.buf, doubles, work);
         PyBuffer_Release(&y);
     }

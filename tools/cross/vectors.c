@@ -123,7 +123,7 @@ static void check_float(const design *d, nn_mlp *net)
     nn_mlp_set_weights(net, flat);
 
     double *by_inputs = zeros(m * n, sizeof(double)), *by_weights = zeros(m * p, sizeof(double));
-    nn_mlp_jacobian(net, wide_x, wide_out, by_inputs, by_weights, work);
+    nn_mlp_jacobians(net, wide_x, wide_out, by_inputs, by_weights, 1, work);
     PRINT("float-by-inputs", "%.9g", by_inputs, m * n);
     PRINT("float-by-weights", "%.9g", by_weights, p);
     nn_float_layer(saved, n, d->units[0], d->activation[0], x, work);

@@ -57,8 +57,8 @@ INLINE void nudge(float *weights, float *velocity, vf push, float momentum)
     vstore(weights, vload(weights) + change);
 }
 
-INLINE int update_units(const int vectors, float *weights, float *velocity, int stride, const float *deltas,
-                        const float *in, int rows, float momentum)
+INLINE int update_units(const int vectors, float *restrict weights, float *restrict velocity, int stride,
+                        const float *deltas, const float *restrict in, int rows, float momentum)
 {
     vf delta[8];
     UNROLL for (int v = 0; v < vectors; v++) delta[v] = vload(deltas + v * LANES);
@@ -105,7 +105,7 @@ static float learn(nn_mlp *net, const float *x, const float *y, float rate, floa
     float *targets = NN_SPARE(net, work), square = 0.0f;
     vstore(targets + (net->outputs & -LANES), vsplat(0.0f));
     for (int j = 0; j < net->outputs; j++) targets[j] = y[j];
-    *NN_TURN(net, work) = 1.0f; /* the forward pass starts where the last update ended */
+    *NN_DIRECTION(net, work) = 1.0f; /* the forward pass starts where the last update ended */
     const float *out = forward(net, x, work);
     for (int j = 0; j < net->outputs; j++) square += (y[j] - out[j]) * (y[j] - out[j]);
     if (!(square < limit)) return square;

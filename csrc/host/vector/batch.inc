@@ -70,16 +70,16 @@ static int block(const nn_mlp *net, const float *x, float *y, int scaled, float 
     if (n == 1) memcpy(work, x, sizeof *x * BLOCK);
     for (int r = 0; n > 1 && r < BLOCK; r += LANES)
         for (int i = 0; i < n; i += LANES) transpose(x + r * n + i, n, work + i * BLOCK + r, BLOCK);
-    vf poison = vsplat(0.0f); /* stays zero while every input is finite */
+    vf all_squares = vsplat(0.0f);
     for (int i = 0; i < n; i++) {
         float offset = scaled ? (float)net->offset[i] : 0.0f, gain = scaled ? 1.0f / (float)net->scale[i] : 1.0f;
-        vf zeros = vsplat(0.0f);
+        vf squares = vsplat(0.0f);
         UNROLL for (int r = 0; r < BLOCK; r += LANES) {
             vf value = (vload(work + i * BLOCK + r) - offset) * gain;
             vstore(work + i * BLOCK + r, value);
-            zeros += value * 0.0f;
+            squares += value * value;
         }
-        poison += zeros;
+        all_squares += squares;
     }
     if (net->radial) radial_block(net, work);
     for (const nn_mlp_layer *layer = net->layers + net->radial; layer <= last; layer++) {
@@ -96,7 +96,7 @@ static int block(const nn_mlp *net, const float *x, float *y, int scaled, float 
     /* A row's last vector spills into the next row, so it goes first. */
     for (int r = 0; m > 1 && r < BLOCK; r += LANES)
         for (int j = padded(m) - LANES; j >= 0; j -= LANES) transpose(out + j * BLOCK + r, BLOCK, y + r * m + j, m);
-    return vtotal(poison) == 0.0f;
+    return vtotal(all_squares) < NN_HUGE_SQUARE;
 }
 
 /* Replace a vector of a layer's outputs with the derivatives by their sums, given those by the outputs. */

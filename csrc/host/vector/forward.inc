@@ -27,17 +27,18 @@ INLINE void combine(vf *total, const int vectors, const float *matrix, int strid
 
 /* `combine` for a matrix that outgrows the first cache. Calls take its bands in alternate directions, so each
    starts with what the last has left there. The bands' sums are added in one order, so results do not change. */
-INLINE void combine_bands(vf *total, const float *matrix, int stride, const float *factors, int rows, int turn)
+INLINE void combine_bands(vf *total, const float *matrix, int stride, const float *factors, int rows, int reversed)
 {
-    vf sums[NN_BANDS][8];
-    for (int k = 0; k < NN_BANDS; k++) {
-        int band = turn ? NN_BANDS - 1 - k : k, first = band * rows / NN_BANDS;
+    enum { BANDS = 3 };
+    vf sums[BANDS][8];
+    for (int k = 0; k < BANDS; k++) {
+        int band = reversed ? BANDS - 1 - k : k, first = band * rows / BANDS;
         vf sum[8];
         UNROLL for (int v = 0; v < 8; v++) sum[v] = vsplat(0.0f);
-        combine(sum, 8, matrix + first * stride, stride, factors + first, (band + 1) * rows / NN_BANDS - first);
+        combine(sum, 8, matrix + first * stride, stride, factors + first, (band + 1) * rows / BANDS - first);
         UNROLL for (int v = 0; v < 8; v++) sums[band][v] = sum[v];
     }
-    UNROLL for (int band = 0; band < NN_BANDS; band++)
+    UNROLL for (int band = 0; band < BANDS; band++)
         UNROLL for (int v = 0; v < 8; v++) total[v] += sums[band][v];
 }
 
@@ -105,7 +106,7 @@ INLINE int forward_units(const int vectors, const nn_mlp *net, const nn_mlp_laye
     UNROLL for (int v = 0; v < vectors; v++) total[v] = vload(net->weights + layer->biases + first + v * LANES);
     const float *weights = net->weights + layer->weights + first;
     if (vectors == 8 && layer->fan_in >= 64)
-        combine_bands(total, weights, layer->input_step, in, layer->fan_in, *NN_TURN(net, work) > 0.0f);
+        combine_bands(total, weights, layer->input_step, in, layer->fan_in, *NN_DIRECTION(net, work) > 0.0f);
     else
         combine(total, vectors, weights, layer->input_step, in, layer->fan_in);
     finish(layer, total, vectors, work + layer->output + first, NN_SUMS(net, work) + layer->output + first);
@@ -155,7 +156,7 @@ APART void join_linear_path(const nn_mlp *net, const float *x, float *work)
 static const float *forward(const nn_mlp *net, const float *x, float *work)
 {
     const float *in = x;
-    *NN_TURN(net, work) = *NN_TURN(net, work) > 0.0f ? 0.0f : 1.0f;
+    *NN_DIRECTION(net, work) = *NN_DIRECTION(net, work) > 0.0f ? 0.0f : 1.0f;
     if (net->radial) radial_forward(net, x, work), in = work + net->layers->output;
     for (const nn_mlp_layer *layer = net->layers + net->radial, *last = NN_LAST(net); layer <= last; layer++) {
         if (net->linear_path && layer == last && net->depth > 1) join_linear_path(net, x, work);
@@ -177,17 +178,17 @@ static int predict(const nn_mlp *net, const void *x, void *y, int doubles, float
 {
     float *scaled = NN_SPARE(net, work);
     const double *offset = net->offset, *scale = net->scale;
-    int n = net->inputs, finite = 1;
+    int n = net->inputs, accepted = 1;
     if (doubles)
         for (int i = 0; i < n; i++) scaled[i] = (float)((((const double *)x)[i] - offset[i]) / scale[i]);
     else
         for (int i = 0; i < n; i++) scaled[i] = (float)((((const float *)x)[i] - offset[i]) / scale[i]);
     const float *out = forward(net, scaled, work);
-    for (int i = 0; i < n; i++) finite &= scaled[i] - scaled[i] == 0.0f;
-    for (int j = 0; j < net->outputs; j++) {
-        double value = finite ? out[j] * scale[n + j] + offset[n + j] : NAN;
+    for (int i = 0; i < n; i++) accepted &= scaled[i] * scaled[i] < NN_HUGE_SQUARE;
+    for (int j = 0; accepted && j < net->outputs; j++) { /* y may be x, whose fault must stay in view */
+        double value = out[j] * scale[n + j] + offset[n + j];
         if (doubles) ((double *)y)[j] = value;
         else ((float *)y)[j] = (float)value;
     }
-    return finite;
+    return accepted;
 }
