@@ -11,13 +11,13 @@ class Cholesky:
 
     def __init__(self, size: int) -> None:
         spare, self.space = np.empty((2, size + 1, size + 1))  # a caller may use `space` until `variances`
-        self._factor = spare.ravel()[: size * size].reshape(size, size)
-        self._diagonal = self._factor.ravel()[:: size + 1]
-        self._arguments = pointer(self._factor), size
+        self.upper = spare.ravel()[: size * size].reshape(size, size)
+        self._diagonal = self.upper.ravel()[:: size + 1]
+        self._arguments = pointer(self.upper), size
 
     def factor(self, matrix: Array, diagonal: Array) -> bool:
         """Takes their sum, of which only the upper triangle counts. False if it is not positive definite."""
-        self._factor[:] = matrix
+        self.upper[:] = matrix
         self._diagonal += diagonal
         return bool(lib.nn_cholesky(*self._arguments))
 
@@ -38,6 +38,6 @@ class Cholesky:
 
     def variances(self) -> Array:
         """The diagonal of the inverse."""
-        variances = np.empty(len(self._factor))
+        variances = np.empty(len(self.upper))
         lib.nn_cholesky_variances(*self._arguments, pointer(variances), pointer(self.space))
         return variances

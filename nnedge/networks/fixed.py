@@ -7,16 +7,18 @@ from numpy.typing import ArrayLike
 
 from nnedge.archive import State
 from nnedge.errors import InputError
-from nnedge.networks import backprop
-from nnedge.networks.feedforward import Feedforward
+from nnedge.networks.arrays import Floats, as_rows, checked_count, finite
+from nnedge.networks.backprop import MOMENTUM, Backprop
 from nnedge.networks.fixed_core import FixedCore, Words, weight_bits
 from nnedge.networks.mlp import MLP
-from nnedge.networks.network import Floats, Scaling, as_rows, require_finite
+from nnedge.networks.network import Network, Scaling
 from nnedge.records import Array
 
 
-class FixedMLP(Feedforward[FixedCore]):
+class FixedMLP(Network[FixedCore]):
     """What `MLP.quantize` gives. Between its input and output words, all arithmetic is on integers."""
+
+    word_scaling: tuple[Scaling, Scaling]  # between engineering units and words: the inputs', the outputs'
 
     def __init__(self, words: Words, scaling: tuple[Scaling, Scaling], seed: int = 0) -> None:
         super().__init__(FixedCore(words), seed)
@@ -25,25 +27,17 @@ class FixedMLP(Feedforward[FixedCore]):
     @property
     def words(self) -> Words:
         """A copy of the whole network as csrc/core/nn_fixed.h reads it."""
-        with self._lock:
+        with self._core.lock:
             return self._core.words.copy()
-
-    @property
-    def word_scaling(self) -> tuple[Scaling, Scaling]:
-        """Between engineering units and words, for the inputs and for the outputs."""
-        (x, y), bits = self._scaling, self._core.signal_bits
-        return Scaling(x.offset, x.scale / 2 ** bits[0]), Scaling(y.offset, y.scale / 2 ** bits[-1])
 
     def encode(self, x: ArrayLike) -> Words:
         """The input words for one row or a batch. A value past the format's range saturates."""
-        rows = as_rows(x, self.inputs, "x")
-        require_finite(rows, "x")
-        return self._to_words(rows, 0)
+        return _to_words(finite(as_rows(x, self.inputs)), self.word_scaling[0])
 
     def predict_words(self, x: Words) -> Words:
         if not (isinstance(x, np.ndarray) and x.dtype == np.int16 and x.shape[-1:] == (self.inputs,)):
             raise InputError(f"x must be an int16 array of rows of {self.inputs} words")
-        with self._lock:
+        with self._core.lock:
             return self._core.predict(x.copy())
 
     def jacobian(self, x: ArrayLike) -> Array:
@@ -51,9 +45,8 @@ class FixedMLP(Feedforward[FixedCore]):
         return self.to_float().jacobian(x)
 
     def to_float(self) -> MLP:
-        core = self._core
-        net = MLP(self.shape.sizes, self.shape.activations, self.seed, linear_path=self.shape.linear_path)
-        with self._lock:
+        with self._core.lock:
+            net, core = MLP._with_shape(self.shape, self.seed), self._core
             net.weights = core.weights * 2.0 ** -weight_bits(self.shape, core.product_bits, core.signal_bits)
             net.scaling = self._scaling
         return net
@@ -67,44 +60,27 @@ class FixedMLP(Feedforward[FixedCore]):
         goal: float = 0.0,
         iterations: int | None = None,
         rate: float | None = None,
-        momentum: float = backprop.MOMENTUM,
+        momentum: float = MOMENTUM,
     ) -> Self:
         """Backpropagation in integers. The arguments are those of `MLP.fit`."""
-        x, y = self._training_rows(x, y, iterations)
-        if resume:
-            draft = self.copy()
-        else:
-            start = MLP(
-                self.shape.sizes, self.shape.activations, self.seed, linear_path=self.shape.linear_path
-            )
-            start._start(x, y)
-            draft = start.quantize()  # type: ignore[assignment]
-        report = backprop.train(
-            draft._core, *draft._samples(x, y), goal, iterations, rate, momentum, self.seed
-        )
-        with self._lock:
-            draft._core.lock = self._core.lock
-            self._core, self.scaling, self.last_fit = draft._core, draft.scaling, report
+        backprop, iterations = Backprop(self.shape, rate, momentum), checked_count(iterations, "iterations")
+        start = self if resume else MLP._with_shape(self.shape, self.seed)._start(x, y)[0].quantize()
+        draft, rows, targets = start._draft(x, y, resume=True)
+        return self._adopt(draft, backprop.train(draft._core, rows, targets, goal, iterations, self.seed))
+
+    def partial_fit(
+        self, x: ArrayLike, y: ArrayLike, *, rate: float | None = None, momentum: float = MOMENTUM
+    ) -> Self:
+        """One step of backpropagation with momentum for each row, in order."""
+        backprop = Backprop(self.shape, rate, momentum)
+        with self._core.lock:
+            backprop.step(self._core, *self._online_rows(x, y))
         return self
 
-    def _to_words(self, rows: Floats, side: int) -> Words:
-        with np.errstate(over="ignore"):
-            words = self._scaling[side].to_network(rows) * 2.0 ** self._core.signal_bits[-side]
-        return np.floor(np.clip(words, -32768, 32767) + 0.5).astype(np.int16)
-
-    def _samples(self, x: Floats, y: Floats) -> tuple[Words, Words]:
-        return self._to_words(x, 0), self._to_words(y, 1)
-
-    def _forward(self, x: Floats, y: Floats) -> None:
-        require_finite(x, "x")
-        words = self._core.predict(self._to_words(x, 0))
-        y[...] = self._scaling[1].from_network(words * 2.0 ** -self._core.signal_bits[-1])
-
     def state(self) -> State:
-        with self._lock:
-            core = self._core
-            learning = {"residues": core.residues.copy(), "velocity": core.velocity.copy()}
-            begun = {name: values for name, values in learning.items() if values.any()}
+        with self._core.lock:
+            learning: State = {"residues": self._core.residues.copy(), "velocity": self._core.velocity.copy()}
+            begun = {name: values for name, values in learning.items() if np.any(values)}
             return {"kind": "fixed-mlp", "words": self.words, **self._scaling_state(), **begun}
 
     @classmethod
@@ -112,3 +88,24 @@ class FixedMLP(Feedforward[FixedCore]):
         net = cls(state["words"].astype(np.int16, casting="equiv").ravel(), cls._scaling_from(state))
         net._core.residues[:], net._core.velocity[:] = state.get("residues", 0), state.get("velocity", 0)
         return net
+
+    def _rescale(self, inputs: Scaling, outputs: Scaling) -> None:
+        super()._rescale(inputs, outputs)
+        first, *_, last = self._core.signal_bits
+        self.word_scaling = (
+            Scaling(inputs.offset, inputs.scale / 2**first),
+            Scaling(outputs.offset, outputs.scale / 2**last),
+        )
+
+    def _for_core(self, x: Floats, y: Floats) -> tuple[Words, Words]:
+        return _to_words(x, self.word_scaling[0]), _to_words(y, self.word_scaling[1])
+
+    def _forward(self, x: Floats, y: Floats) -> None:
+        inputs, outputs = self.word_scaling
+        y[...] = outputs.from_network(self._core.predict(_to_words(finite(x), inputs)))
+
+
+@np.errstate(over="ignore")
+def _to_words(rows: Floats, scaling: Scaling) -> Words:
+    words = np.floor(scaling.to_network(rows) + 0.5)
+    return np.minimum(np.maximum(words, -32768.0), 32767.0).astype(np.int16)

@@ -10,7 +10,7 @@ from nnedge.archive import State
 from nnedge.errors import Failure, InputError
 from nnedge.kernel import lib, pointer
 from nnedge.networks import files
-from nnedge.networks.network import as_rows, require_finite
+from nnedge.networks.arrays import as_rows, finite
 from nnedge.records import Array
 
 MAX_UNITS = 2048
@@ -165,5 +165,5 @@ def _network_for(
         raise InputError("linear, low, high and start must be finite")
     if (vectors[1] > vectors[2]).any():
         raise InputError(f"low is above high for unit {np.argmax(vectors[1] > vectors[2])}")
-    require_finite(matrix, "quadratic")
+    finite(matrix, "quadratic")
     return np.ascontiguousarray(-0.5 * (matrix + matrix.T)), -vectors[0], vectors[1], vectors[2], vectors[3]

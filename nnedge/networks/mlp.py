@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -9,18 +10,22 @@ from numpy.typing import ArrayLike
 
 from nnedge.archive import State
 from nnedge.errors import InputError
-from nnedge.networks import backprop, formats, marquardt
-from nnedge.networks.float_core import FloatCore, Singles
+from nnedge.networks import formats, marquardt
+from nnedge.networks.arrays import Rows, Singles, as_batch, checked_count, column_ranges
+from nnedge.networks.backprop import MOMENTUM, Backprop, hold_out
+from nnedge.networks.float_core import FloatCore
 from nnedge.networks.layered import Layered
-from nnedge.networks.network import Floats, Scaling, as_rows, as_samples, require_finite
+from nnedge.networks.network import Fit
 from nnedge.networks.shape import Activation, Shape
 from nnedge.records import Array
 
 if TYPE_CHECKING:
     from nnedge.networks.fixed import FixedMLP
 
-MARQUARDT_WEIGHTS = 700  # its steps cost the cube of this, so larger networks use backpropagation
-MAX_MARQUARDT_WEIGHTS = 3000
+MARQUARDT_WEIGHTS = 700  # a step of Levenberg-Marquardt costs the cube of this
+MAX_MARQUARDT_WEIGHTS = 3000  # when a penalty asks for it
+NARROW_TARGETS, NARROW_STEPS = 24_000, 100  # the most that it spends on behalf of a larger network
+NARROW_WEIGHT_SIZE = 0.75  # tighter than usual, as `quantize` cannot make up for rounding so many weights
 
 
 class MLP(Layered):
@@ -41,8 +46,7 @@ class MLP(Layered):
     ) -> None:
         super().__init__(FloatCore(Shape.of(layers, activation, output, linear_path)), seed)
         self._core.set_weights(self.shape.random_weights(seed))
-        self._first_rows = np.empty((0, self.inputs + self.outputs))
-        # Each input's least and greatest training value, in network units.
+        # Each input's least and greatest training value, in network units, for `quantize`.
         self._reach = np.array([[-1.0], [1.0]]).repeat(self.inputs, axis=1)
 
     def matrices(self) -> list[Array]:
@@ -52,16 +56,6 @@ class MLP(Layered):
             matrix[-1] -= activation.centre
             matrix *= activation.slope
         return matrices
-
-    def scale_to(self, x: ArrayLike, y: ArrayLike) -> Self:
-        """Map the ranges of these rows to -1..1, or to the middle 80% of a bounded output's range."""
-        x, y = as_samples(x, y, self.inputs, self.outputs)
-        if not len(x):
-            raise InputError("x and y have no rows")
-        with self._lock:
-            self.scaling = Scaling.spanning(x), Scaling.spanning(y, *self.shape.output_range)
-            self._reach = self._reach.clip(-1, 1)
-        return self
 
     def fit(
         self,
@@ -73,76 +67,97 @@ class MLP(Layered):
         iterations: int | None = None,
         penalty: ArrayLike | None = None,
         rate: float | None = None,
-        momentum: float = backprop.MOMENTUM,
+        momentum: float = MOMENTUM,
     ) -> Self:
         """Learn from the seed's weights and a new scaling or, with `resume`, from the present ones.
 
         It stops at the mean squared error `goal`, in network units. A `rate` asks for plain backpropagation.
         A `penalty` on each squared weight asks for Levenberg-Marquardt, which else sets it from the data.
         """
-        x, y = self._training_rows(x, y, iterations)
-        large = self.shape.weight_count > MARQUARDT_WEIGHTS
-        if penalty is not None and (rate is not None or self.shape.weight_count > MAX_MARQUARDT_WEIGHTS):
+        backprop, iterations = Backprop(self.shape, rate, momentum), checked_count(iterations, "iterations")
+        count = self.shape.weight_count
+        if penalty is not None and (rate is not None or count > MAX_MARQUARDT_WEIGHTS):
             raise InputError(f"a penalty goes with no rate, and at most {MAX_MARQUARDT_WEIGHTS} weights")
-        draft = self.copy()  # so that an interrupted fit changes nothing, and other threads need not wait
-        core, samples = draft._core, draft._samples(x, y) if resume else draft._start(x, y)
-        if rate is not None or (large and penalty is None):
-            report = backprop.train(core, *samples, goal, iterations, rate, momentum, self.seed)
+        draft, rows, targets = self._start(x, y, resume)
+        if penalty is not None:
+            report = marquardt.train(draft._core, rows, targets, _penalties(penalty, count), goal, iterations)
+        elif rate is None and count <= MARQUARDT_WEIGHTS:
+            report = marquardt.train_by_evidence(draft._core, rows, targets, goal, iterations)
         else:
-            report = marquardt.train(core, *samples, goal, iterations, self._penalty(penalty))
-        with self._lock:
-            self.weights, self.scaling, self._reach = draft.weights, draft.scaling, draft._reach
-            self._core.velocity[:] = 0
-            self.last_fit = report
+            report = backprop.train(draft._core, rows, targets, goal, iterations, self.seed)
+            if rate is None and not resume and report.error > goal:
+                report = draft._try_narrower(rows, targets, goal, iterations) or report
+        return self._adopt(draft, report)
+
+    def partial_fit(
+        self, x: ArrayLike, y: ArrayLike, *, rate: float | None = None, momentum: float = MOMENTUM
+    ) -> Self:
+        """One step of backpropagation with momentum for each row, in order. An error changes no weight."""
+        backprop = Backprop(self.shape, rate, momentum)
+        with self._core.lock:
+            rows, targets = self._online_rows(x, y)
+            backprop.step(self._core, rows, targets)
+            self._reach = self._reach_with(rows)
         return self
 
     def quantize(self, x: ArrayLike | None = None) -> "FixedMLP":
         """A fixed-point copy, whose formats leave headroom past the training rows and any rows `x`."""
         from nnedge.networks.fixed import FixedMLP
 
-        with self._lock:
+        with self._core.lock:
             reach = self._reach
             if x is not None:
-                require_finite(rows := as_rows(x, self.inputs, "x"), "x")
-                reach = _widened(reach, self._scaling[0].to_network(rows))
+                reach = self._reach_with(self._scaling[0].to_network(as_batch(x, self.inputs)))
             fixed = FixedMLP(formats.quantize(self.shape, self.matrices(), reach), self._scaling, self.seed)
             fixed._first_rows = self._first_rows
             return fixed
 
     def state(self) -> State:
-        with self._lock:
-            weights = self.weights.astype(np.float32)
-            saved = {"kind": "mlp", "shape": self.shape.state(), "weights": weights, "reach": self._reach}
-            return saved | self._scaling_state()
+        with self._core.lock:
+            return self._state(kind="mlp", shape=self.shape.state(), reach=self._reach)
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        shape = Shape.from_state(state["shape"])
-        net = cls(shape.sizes, shape.activations, linear_path=shape.linear_path)
-        net.weights, net.scaling = state["weights"], cls._scaling_from(state)
-        net._reach = _widened(net._reach, state["reach"].astype(np.float64, casting="equiv"))
+        net = cls._with_shape(Shape.from_state(state["shape"]))._restored(state)
+        net._reach = net._reach_with(as_batch(state["reach"], net.inputs, "reach"))
         return net
 
-    def _start(self, x: Floats, y: Floats) -> tuple[Singles, Singles]:
-        """Take the scaling and the first weights for these rows, and return them in network units."""
-        samples = self.scale_to(x, y)._samples(x, y)
-        self.weights = self.shape.start_for(*samples, self.seed)
-        return samples
+    @classmethod
+    def _with_shape(cls, shape: Shape, seed: int = 0) -> Self:
+        return cls(shape.sizes, shape.activations, seed, linear_path=shape.linear_path)
 
-    def _penalty(self, penalty: ArrayLike | None) -> Array | None:
-        if penalty is None:
+    def _start(self, x: ArrayLike, y: ArrayLike, resume: bool = False) -> tuple[Self, Singles, Singles]:
+        """`_draft`, with the weights that a fit starts from."""
+        draft, rows, targets = self._draft(x, y, resume)
+        if not resume:
+            draft.weights = self.shape.start_for(rows, targets, self.seed)
+            draft._reach = draft._reach.clip(-1, 1)
+        draft._reach = draft._reach_with(rows)
+        draft._core.restore(draft._core.snapshot())  # no momentum is left from online learning
+        return draft, rows, targets
+
+    def _try_narrower(self, x: Singles, y: Singles, goal: float, iterations: int | None) -> Fit | None:
+        """Fit as wide a network as Levenberg-Marquardt can afford, and take it if held-out rows prefer it.
+
+        They mostly do, as it is far more exact than backpropagation, and learns less noise.
+        """
+        if not (shape := self.shape.narrowed(MARQUARDT_WEIGHTS)):
             return None
-        values, count = np.asarray(penalty, np.float64), self.shape.weight_count
-        if values.shape not in ((), (count,)) or not ((values >= 0) & (values < math.inf)).all():
-            raise InputError(f"penalty must be one number from 0 up, or {count} of them")
-        return np.full(count, values)
+        narrow, (kept, held) = FloatCore(shape), hold_out(len(x), self.seed)
+        kept, steps = kept[: NARROW_TARGETS // self.outputs], min(iterations or NARROW_STEPS, NARROW_STEPS)
+        narrow.set_weights(shape.start_for(x, y, self.seed))
+        report = marquardt.train_by_evidence(narrow, x[kept], y[kept], goal, steps, NARROW_WEIGHT_SIZE)
+        if narrow.errors(x[held], y[held]).sum() >= self._core.errors(x[held], y[held]).sum():
+            return None
+        self.weights = self.shape.widened_from(shape, narrow.get_weights())
+        return replace(report, error=float(self._core.errors(x, y).sum() / y.size))
 
-    def _samples(self, x: Floats, y: Floats) -> tuple[Singles, Singles]:
-        samples = super()._samples(x, y)
-        self._reach = _widened(self._reach, samples[0])
-        return samples
+    def _reach_with(self, rows: Rows) -> Array:
+        return column_ranges(np.concatenate([self._reach, rows]))
 
 
-def _widened(reach: Array, rows: Floats) -> Array:
-    both = np.asfortranarray(np.vstack([reach, rows]))
-    return np.array([both.min(axis=0), both.max(axis=0)])
+def _penalties(penalty: ArrayLike, count: int) -> Array:
+    values = np.asarray(penalty, np.float64)
+    if values.shape not in ((), (count,)) or not ((values >= 0) & (values < math.inf)).all():
+        raise InputError(f"penalty must be one number from 0 up, or {count} of them")
+    return np.full(count, values)

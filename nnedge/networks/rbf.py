@@ -1,6 +1,7 @@
 """The radial basis function network."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -9,11 +10,11 @@ from numpy.typing import ArrayLike
 from nnedge.archive import State
 from nnedge.errors import InputError
 from nnedge.kernel import lib, pointer
+from nnedge.networks.arrays import Singles, checked_rate, seeded
 from nnedge.networks.competitive import RadialLayer, place_units, spacing
-from nnedge.networks.float_core import FloatCore, Singles
-from nnedge.networks.layered import Layered, in_network_units
-from nnedge.networks.network import Fit, Scaling, as_samples
-from nnedge.networks.rules import checked_rate
+from nnedge.networks.float_core import FloatCore
+from nnedge.networks.layered import Layered
+from nnedge.networks.network import Fit
 from nnedge.networks.shape import Shape
 from nnedge.records import Array
 
@@ -33,44 +34,37 @@ class RBF(Layered):
     """
 
     def __init__(self, layers: Sequence[int], seed: int = 0, *, linear_path: bool = True) -> None:
-        shape = Shape.of(layers, "linear", "linear", linear_path)
+        shape = Shape.of(layers, linear_path=linear_path)
         if len(shape.sizes) != 3 or shape.sizes[1] > MAX_UNITS:
             raise InputError(f"layers must be [inputs, units, outputs], with at most {MAX_UNITS} units")
-        super().__init__(FloatCore(shape), seed)
-        self._core.c.radial = 1
+        super().__init__(FloatCore(shape, radial=True), seed)
         self._placed = shape.sizes[1]  # any further units are those that learn online
-        centres = np.random.default_rng(seed).uniform(-1, 1, (self._placed, self.inputs))
+        centres = seeded(seed).uniform(-1, 1, (self._placed, self.inputs))
         self._install(centres, spacing(centres))
 
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh: competitive learning places the centres, and ridge regression finds the outputs."""
-        x, y = as_samples(x, y, self.inputs, self.outputs)
-        scaling = Scaling.spanning(x), Scaling.spanning(y)
-        rows, targets = in_network_units(x, scaling[0], "x"), in_network_units(y, scaling[1], "y")
+        draft, rows, targets = self._draft(x, y)
         centres, gaps = place_units(rows, self._placed, self.seed)
         path = np.ones((len(rows), 1 + self.shape.linear_path * self.inputs))
         path[:, :-1] = rows[:, : path.shape[1] - 1]
-        some = np.random.default_rng(self.seed).permutation(len(rows))[: 300 + 5 * self._placed]
+        some = seeded(self.seed).permutation(len(rows))[: 300 + 5 * self._placed]
         trial = rows[some], path[some], targets[some]
         width = min(WIDTHS, key=lambda width: _regress(RadialLayer(centres, width * gaps), *trial)[0])
         outputs = _regress(RadialLayer(centres, width * gaps), rows, path, targets)[1]
-        with self._lock:
-            self._install(centres, width * gaps, outputs)
-            self.scaling = scaling
-            error = self._core.errors(rows, targets).sum() / targets.size
-            self.last_fit = Fit("ridge regression", len(WIDTHS), float(error))
-        return self
+        draft._install(centres, width * gaps, outputs)
+        error = float(draft._core.errors(rows, targets).sum() / targets.size)
+        return self._adopt(draft, Fit("ridge regression", len(WIDTHS), error))
 
-    def partial_fit(self, x: ArrayLike, y: ArrayLike, *, rate: float = 0.5) -> Self:  # type: ignore[override]
+    def partial_fit(self, x: ArrayLike, y: ArrayLike, *, rate: float = 0.5) -> Self:
         """Remove up to the share `rate` of each row's error, near that row alone.
 
         Units wide enough to fit well would carry a correction far. So they stay as they are, and the first
         call adds narrow ones, which go where the rows are.
         """
-        x, y = as_samples(x, y, self.inputs, self.outputs)
         rate = checked_rate(rate)
-        with self._lock:
-            rows, targets = self._samples(x, y)
+        with self._core.lock:
+            rows, targets = self._online_rows(x, y)
             if self.shape.sizes[1] == self._placed:
                 self._add_local_units()
             samples = pointer(rows), pointer(targets), len(rows)
@@ -87,41 +81,30 @@ class RBF(Layered):
         )
 
     def _install(self, centres: Array, widths: Array, outputs: Array | float = 0.0) -> None:
-        sizes = [self.inputs, len(centres), self.outputs]
-        shape = Shape.of(sizes, "linear", "linear", self.shape.linear_path)
+        shape = replace(self.shape, sizes=(self.inputs, len(centres), self.outputs))
         weights = np.empty(shape.weight_count)
         first, second = shape.split(weights)
         first[:-1], first[-1], second[:] = centres.T, 1 / widths, outputs
-        with self._lock:
-            if shape != self.shape:
-                self._core.lay_out(shape)
-                self.shape = shape
-            self.weights = weights
+        self._core.lay_out(shape)
+        self._core.set_weights(weights)
 
     def state(self) -> State:
-        with self._lock:
-            return {
-                "kind": "rbf",
-                "sizes": [self.inputs, self._placed, self.outputs],
-                "linear_path": self.shape.linear_path,
-                "weights": self.weights.astype(np.float32),
-                **self._scaling_state(),
-            }
+        sizes = [self.inputs, self._placed, self.outputs]
+        return self._state(kind="rbf", sizes=sizes, linear_path=self.shape.linear_path)
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         net = cls(state["sizes"], linear_path=state["linear_path"])
         if len(state["weights"]) > net.shape.weight_count:
             net._add_local_units()
-        net.weights, net.scaling = state["weights"], cls._scaling_from(state)
-        return net
+        return net._restored(state)
 
 
 def _regress(layer: RadialLayer, x: Singles, path: Array, y: Singles) -> tuple[float, Array]:
     """The output weights, and their error by generalised cross-validation. `path` has no penalty."""
     rows, free, outputs = len(x), path.shape[1], y.shape[1]
     parts = (slice(start, start + CHUNK) for start in range(0, rows, CHUNK))
-    tables = (np.hstack([path[part], y[part], layer.outputs(x[part])]) for part in parts)
+    tables = (np.hstack([path[part], y[part], layer.run(x[part])]) for part in parts)
     gram = np.asarray(sum(table.T @ table for table in tables))
     explained = np.linalg.solve(gram[:free, :free] + 1e-12 * rows * np.eye(free), gram[:free, free:])
     rest = gram[free:, free:] - gram[free:, :free] @ explained

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 
 from nnedge.archive import State
 from nnedge.errors import InputError, nearest
+from nnedge.networks.arrays import seeded
 from nnedge.records import Array
 
 MAX_UNITS = 4096
 MAX_LAYERS = 64
 MAX_WEIGHTS = 1 << 22
+_DITHER = 2e-4  # a few steps of a fixed-point weight
 _ROUNDING = 1e-6  # all that scaling leaves of a constant column
 
 # In the order of enum nn_activation: the range of the output, if bounded, and a good spread for the sum.
@@ -33,6 +35,7 @@ _KINDS: dict[str, tuple[tuple[float, float] | None, float]] = {
     "sign": ((-1.0, 1.0), 1.0),
 }
 _ALIASES = {"logistic": "sigmoid", "symmetric_logistic": "symmetric", "identity": "linear"}
+_THRESHOLDS = ("step", "sign")
 ACTIVATIONS = tuple(_KINDS)
 
 
@@ -70,6 +73,10 @@ class Activation:
         return _KINDS[self.name][0]
 
 
+def _unit(given: str | Activation) -> Activation:
+    return given if isinstance(given, Activation) else Activation(given)
+
+
 @dataclass(frozen=True)
 class Shape:
     sizes: tuple[int, ...]  # the inputs, and then each layer's units
@@ -77,7 +84,13 @@ class Shape:
     linear_path: bool  # the last layer also reads the inputs
 
     @classmethod
-    def of(cls, sizes: Sequence[int], activation: Any, output: str | Activation, linear_path: bool) -> Self:
+    def of(
+        cls,
+        sizes: Sequence[int],
+        activation: Any = "linear",
+        output: Any = "linear",
+        linear_path: bool = False,
+    ) -> Self:
         """Check what a user gave. `activation` serves every hidden layer, or is a list, one a layer."""
         sizes = tuple(sizes) if np.iterable(sizes) else ()
         if not (2 <= len(sizes) <= MAX_LAYERS and all(isinstance(n, Integral) for n in sizes)):
@@ -85,21 +98,13 @@ class Shape:
         if not all(1 <= n <= MAX_UNITS for n in sizes):
             raise InputError(f"each layer must have 1 to {MAX_UNITS} units, not {list(sizes)}")
         depth = len(sizes) - 1
-        listed = isinstance(activation, list | tuple)
-        given = [
-            a if isinstance(a, Activation) else Activation(a)
-            for a in (activation if listed else [activation])
-        ]
-        given = given if listed else given * (depth - 1)
-        if len(given) == depth - 1:
-            given.append(output if isinstance(output, Activation) else Activation(output))
+        listed = activation if isinstance(activation, list | tuple) else [_unit(activation)] * (depth - 1)
+        given = tuple(map(_unit, [*listed, output] if len(listed) == depth - 1 else listed))
         if len(given) != depth:
             raise InputError(f"{list(sizes)} takes {depth - 1} or {depth} activations, not {len(given)}")
-        shape = cls(tuple(map(int, sizes)), tuple(given), bool(linear_path) and depth > 1)
+        shape = cls(tuple(map(int, sizes)), given, bool(linear_path) and depth > 1)
         if shape.weight_count > MAX_WEIGHTS:
-            raise InputError(
-                f"{list(sizes)} has {shape.weight_count:,} weights, and the limit is {MAX_WEIGHTS:,}"
-            )
+            raise InputError(f"{shape} has {shape.weight_count:,} weights, and the limit is {MAX_WEIGHTS:,}")
         return shape
 
     def __str__(self) -> str:
@@ -115,10 +120,10 @@ class Shape:
 
     @property
     def output_range(self) -> tuple[float, float]:
-        """Where scaling puts the targets: -1..1, or the middle 80% of a bounded output's range."""
+        """Where scaling puts the targets: -1..1, or the middle 80% of a smooth bounded output's range."""
         last = self.activations[-1]
         low, high = last.bounds or ((0.0, 2.0) if last.name == "relu" else (-1.25, 1.25))
-        margin = 0.1 * (high - low)
+        margin = 0 if last.name in _THRESHOLDS else 0.1 * (high - low)
         return low + margin, high - margin
 
     def split(self, flat: NDArray[Any]) -> list[NDArray[Any]]:
@@ -131,13 +136,38 @@ class Shape:
             matrices.append(flat[start : (start := start + (fan_in + 1) * units)].reshape(-1, units))
         return matrices
 
+    def narrowed(self, weights: int) -> Self | None:
+        """This shape with its hidden layers cut until it has at most so many weights, if it can."""
+        first, *hidden, last = self.sizes
+        for width in range(min(max(hidden, default=0), weights), 0, -1):
+            part = replace(self, sizes=(first, *(min(units, width) for units in hidden), last))
+            if part.weight_count <= weights:
+                return part
+        return None
+
+    def widened_from(self, narrow: "Shape", weights: Array, kept: int = 0) -> Array:
+        """Weights that do what a narrower network does: its units repeat, and share their outgoing weights.
+
+        The repeats differ by a little noise that cancels in their sum. So they can learn apart, and their
+        rounding errors in fixed point average out. Inputs after the first `kept` may be repeats too.
+        """
+        flat = np.random.default_rng(0).normal(0, _DITHER, self.weight_count)
+        layers = zip(self.split(flat), narrow.split(weights), self.sizes, narrow.sizes, strict=False)
+        for matrix, small, width, narrow_width in layers:
+            rows = np.r_[
+                :kept, kept + np.arange(width - kept) % (narrow_width - kept), narrow_width : len(small)
+            ]
+            columns = np.arange(matrix.shape[1]) % small.shape[1]
+            repeated, total = np.ix_(rows, columns), np.zeros(small.shape)
+            matrix *= small[repeated] != 0  # a constant input or output keeps its zeros
+            np.add.at(total, repeated, matrix)
+            matrix += (small - total / np.bincount(columns))[repeated] / np.bincount(rows)[rows, None]
+            kept = 0
+        return flat
+
     def random_weights(self, seed: int) -> Array:
         """A start for inputs near -1..1 in which every unit is in its sensitive range."""
-        try:
-            random = np.random.default_rng(seed)
-        except (TypeError, ValueError):
-            raise InputError(f"seed must be a whole number from 0 up, not {seed!r}") from None
-        flat = random.uniform(-1, 1, self.weight_count)
+        flat = seeded(seed).uniform(-1, 1, self.weight_count)
         mean_input = 0.0
         for matrix, fan_in, activation in zip(self.split(flat), self.sizes, self.activations, strict=False):
             spread = activation.spread
@@ -159,7 +189,7 @@ class Shape:
 
     def require_derivatives(self) -> None:
         for number, activation in enumerate(self.activations, 1):
-            if activation.name in ("step", "sign"):
+            if activation.name in _THRESHOLDS:
                 raise InputError(
                     f"layer {number} uses {activation.name}, whose derivative is zero wherever it exists, "
                     "so no error can pass back through it: use sigmoid or tanh, or train a Perceptron"
@@ -180,4 +210,4 @@ class Shape:
         activations = [
             Activation(ACTIVATIONS[code], float(slope), float(centre)) for code, slope, centre in layers
         ]
-        return cls.of(state["sizes"], activations, "linear", state["linear_path"])
+        return cls.of(state["sizes"], activations, linear_path=state["linear_path"])

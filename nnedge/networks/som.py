@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,11 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from nnedge.archive import State
 from nnedge.errors import InputError
 from nnedge.networks import files
+from nnedge.networks.arrays import Floats, Singles, as_batch, as_rows, checked_rate, seeded
 from nnedge.networks.competitive import RadialLayer
-from nnedge.networks.float_core import Singles
-from nnedge.networks.layered import in_network_units
-from nnedge.networks.network import Floats, Scaling, as_rows, require_finite
-from nnedge.networks.rules import checked_rate
+from nnedge.networks.network import Scaling
 from nnedge.networks.shape import MAX_UNITS, Shape
 from nnedge.records import Array
 
@@ -28,12 +26,12 @@ class SOM(files.Saved):
     """
 
     def __init__(self, layers: Sequence[int], seed: int = 0) -> None:
-        self.sizes = Shape.of(layers, "linear", "linear", False).sizes
+        self.sizes = Shape.of(layers).sizes
         if len(self.sizes) != 3 or self.sizes[1] * self.sizes[2] > MAX_UNITS:
             raise InputError(f"layers must be [inputs, rows, columns], with at most {MAX_UNITS} cells")
         self.inputs, self.grid, self.seed = self.sizes[0], self.sizes[1:], seed
         self._lock = threading.RLock()
-        self._scaling = Scaling(np.zeros(self.inputs), 1)
+        self._scaling = Scaling.none(self.inputs)
         self._layer = RadialLayer(self._plane(np.eye(self.inputs) / 3))
 
     def __repr__(self) -> str:
@@ -47,46 +45,39 @@ class SOM(files.Saved):
 
     def predict(self, x: ArrayLike) -> int | NDArray[np.int64]:
         """The number of the nearest cell, for one row or for each of a batch."""
-        rows = as_rows(x, self.inputs, "x")
-        return self._nearest(rows) if rows.ndim == 1 else self._each_nearest(rows)[0]
+        rows = as_rows(x, self.inputs)
+        with self._lock:
+            return self._layer.nearest(rows) if rows.ndim == 1 else self._each_nearest(rows)[0]
 
     def distance(self, x: ArrayLike) -> Array:
         """How far that cell is. A row far from every cell lies outside the regions that the map has seen."""
-        return np.sqrt(self._each_nearest(as_rows(x, self.inputs, "x"))[1], dtype=np.float64)
+        return np.sqrt(self._each_nearest(as_rows(x, self.inputs))[1], dtype=np.float64)
 
     def _each_nearest(self, rows: Floats) -> tuple[NDArray[np.int64], Singles]:
         cells, squares = np.empty(rows.shape[:-1], np.int64), np.empty(rows.shape[:-1], np.float32)
-        self._nearest(rows, cells, squares)
-        return cells, squares
-
-    def _nearest(self, rows: Floats, *results: NDArray[Any]) -> int:
         with self._lock:
-            cell = self._layer.nearest(rows.astype(np.float64, copy=False), *results)
-        if cell < 0:
-            require_finite(rows, "x")
-            raise InputError("x is far outside the map's scaling")
-        return cell
+            self._layer.nearest(rows, cells, squares)
+        return cells, squares
 
     def fit(self, x: ArrayLike) -> Self:
         """Learn afresh, from a grid laid flat along the rows' two main directions."""
-        x = as_rows(x, self.inputs, "x").reshape(-1, self.inputs)
-        require_finite(x, "x")
+        x = as_batch(x, self.inputs)
         spanning = Scaling.spanning(x)
         spanned = spanning.to_network(x)
         spreads = np.where((spreads := spanned.std(axis=0)) > 1e-6, spreads, 1.0)
         scaling = Scaling(spanning.from_network(spanned.mean(axis=0)), spanning.scale * spreads)
-        rows = in_network_units(x, scaling, "x")
+        rows = scaling.for_kernel(x)
         layer = RadialLayer(self._plane(rows.T @ rows.astype(np.float64) / len(rows)), scaling=scaling)
-        layer.settle(rows, np.random.default_rng(self.seed), self.grid[1], max(self.grid) / 3)
+        layer.settle(rows, seeded(self.seed), self.grid[1], max(self.grid) / 3)
         with self._lock:
             self._scaling, self._layer = scaling, layer
         return self
 
     def partial_fit(self, x: ArrayLike, *, rate: float = 0.05) -> Self:
         """Move each row's nearest cell the share `rate` of the way to it, and that cell's neighbours less."""
-        x, rate = as_rows(x, self.inputs, "x"), checked_rate(rate)
+        x, rate = as_rows(x, self.inputs), checked_rate(rate)
         with self._lock:
-            rows = in_network_units(x, self._scaling, "x")
+            rows = self._scaling.for_kernel(x)
             self._layer.compete(rows, np.arange(len(rows), dtype=np.int64), rate, self.grid[1], ONLINE_RADIUS)
         return self
 
@@ -108,6 +99,6 @@ class SOM(files.Saved):
         centres, scaling = np.array(state["centres"], np.float64), Scaling(**state["inputs"])
         if centres.shape != net.centres.shape or len(scaling.scale) != net.inputs:
             raise InputError(f"its arrays do not fit {net}")
-        net._layer = RadialLayer(in_network_units(centres, net._scaling, "centres"), scaling=scaling)
+        net._layer = RadialLayer(net._scaling.for_kernel(centres, "centres"), scaling=scaling)
         net._scaling = scaling
         return net

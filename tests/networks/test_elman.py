@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from nnedge import Elman
 from nnedge.kernel import widths
-from nnedge.networks.shape import Shape
 from nnedge.networks.through_time import ElmanCore
 from tests.networks.reference import differences
 
@@ -38,9 +37,9 @@ def free_run_error(net, x, y):
 @settings(max_examples=6)
 @given(st.integers(1, 3), st.sampled_from([1, 5, 17]), st.integers(1, 3), st.sampled_from([0.0, 0.6]))
 def test_a_run_and_its_derivatives_through_time_match_the_reference(width, inputs, units, outputs, alpha):
-    shape = Shape.of([inputs + units, units, outputs], "tanh", "linear", False)
     with mock.patch.dict(os.environ, NNEDGE_WIDTH=width):
-        core = ElmanCore(shape, alpha)
+        core = ElmanCore(inputs, units, outputs, alpha)
+    shape = core.shape
     core.set_weights(shape.random_weights(units))
     rows = 10 if units > 5 else 110
     random, weights = np.random.default_rng(inputs), core.get_weights()
@@ -49,7 +48,7 @@ def test_a_run_and_its_derivatives_through_time_match_the_reference(width, input
     slopes = differences(lambda at: reference(shape, at, alpha, x).ravel(), weights)
     gradient = slopes.T @ (expected - y).ravel()
 
-    predicted, trace = core.traced(x)
+    predicted, trace = core.advance(x)
     assert predicted == pytest.approx(expected, abs=1e-5)
     assert core.gradient(trace, predicted - y) == pytest.approx(gradient, rel=1e-4, abs=1e-3)
     curvature, descent = core.normal_equations(x, y, np.ones(outputs))

@@ -62,15 +62,15 @@ def _contenders(sizes: tuple[int, ...], floats: Any, fixed: Any, file: Path) -> 
 
     net = MLP(sizes)
     quantized = net.quantize()
-    packed, work = quantized._core.c, net.new_work()
+    packed, work = quantized._core.c, aligned(net._core.c.work_count, np.float32)
     x, y = (
         np.random.default_rng(0).uniform(-1, 1, (64, n)).astype(np.float32) for n in (sizes[0], sizes[-1])
     )
     words, signals = quantized.encode(x).ravel(), aligned(packed.signal_count, np.int16)
     fann_words = (x[0] * 1024).astype(np.int32)
     return [
-        (_burst(floats.our_forward, net, x[0].copy(), work), _burst(floats.fann_forward, fann, x[0].copy())),
-        (_burst(floats.our_steps, net, x, y, RATE, MOMENTUM, work), _burst(floats.fann_steps, fann, x, y)),
+        (_burst(floats.our_forward, net._core, x[0].copy(), work), _burst(floats.fann_forward, fann, x[0].copy())),
+        (_burst(floats.our_steps, net._core, x, y, RATE, MOMENTUM, work), _burst(floats.fann_steps, fann, x, y)),
         (
             _burst(fixed.our_forward, quantized._core, words, signals),
             _burst(fixed.fann_forward, fann_fixed, fann_words),
