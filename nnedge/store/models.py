@@ -50,7 +50,7 @@ class Models:
         return [_stored(*row) for row in self._store.query("SELECT id, time, summary FROM models")]
 
     def add(self, engine: Engine, training: Training, source: str) -> int:
-        """Keep a newly trained model, as the active one if it is the first."""
+        """Keep a newly trained model, without making it the active one."""
         summary = {
             "source": source,
             "description": training.model,
@@ -58,10 +58,7 @@ class Models:
             "paths": [asdict(path) for path in training.paths],
         }
         row = time.time(), json.dumps(_shape(self._plant)), json.dumps(summary), archive.pack(engine.state())
-        with self._store.transaction():
-            [(model,)] = self._store.query("INSERT INTO models VALUES (NULL, ?, ?, ?, ?) RETURNING id", *row)
-            if self.active is None:
-                self.activate(model)
+        [(model,)] = self._store.query("INSERT INTO models VALUES (NULL, ?, ?, ?, ?) RETURNING id", *row)
         return int(model)
 
     def activate(self, model: int, as_trained: bool = False) -> None:
@@ -95,6 +92,8 @@ class Models:
     def _find(self, model: int | None) -> tuple[StoredModel, bytes]:
         folder = self._store.folder
         if model is None:
+            if self.all():
+                raise InputError(f"no model in {folder} passed its checks: see its report, and train again")
             raise InputError(f"{folder} holds no model yet: run `nnedge train` first")
         sql = "SELECT time, summary, shape, state FROM models WHERE id = ?"
         if not (found := self._store.query(sql, min(model, 1 << 62))):

@@ -20,11 +20,11 @@ def store(tmp_path):
         yield store
 
 
-def train(store, plant=Rebar.plant):
-    engine = build_engine(plant)
-    return Models(store, plant).add(
-        engine, engine.fit(Rebar().history(100), lambda done: None), "history.csv"
-    )
+def train(store, plant=Rebar.plant, active=True):
+    engine, models = build_engine(plant), Models(store, plant)
+    model = models.add(engine, engine.fit(Rebar().history(100), lambda done: None), "history.csv")
+    if active:
+        models.activate(model)
 
 
 def append(log, numbers):
@@ -37,9 +37,12 @@ def test_training_again_keeps_the_earlier_model_and_the_samples(store):
     models, log = Models(store, Rebar.plant), Journal(store, Rebar.plant)
     with pytest.raises(InputError, match="nnedge train"):
         models.load()
-    train(store)
+    train(store, active=False)
+    with pytest.raises(InputError, match="passed its checks"):
+        models.load()
+    models.activate(1)
     append(log, [1, 2, 3, 7, 8])
-    train(store)
+    train(store, active=False)
     assert [model.id for model in models.all()] == [1, 2] and models.load().model.id == 1
     assert models.load(2).engine.ready and log.recording().starts == (0, 3)
     with pytest.raises(InputError, match="no model 3"):
