@@ -16,6 +16,7 @@ Trace = dict[str, Any]
 
 @dataclass
 class Chart:
+    tag: str
     caption: str
     axis: str  # what runs along it
     traces: list[Trace]
@@ -32,7 +33,8 @@ def line(x: ArrayLike, y: Array, name: str, colour: str, breaks: ArrayLike = (),
         extremes = np.array([buckets.argmin(axis=1), buckets.argmax(axis=1)]) + kept[::size]
         kept = np.unique(extremes)
     cuts = np.unique(np.searchsorted(kept, breaks))
-    cuts = cuts[: len(cuts) * (len(cuts) < len(kept) / 10)]  # with more, hardly a line would be left
+    if len(cuts) >= len(kept) / 10:  # hardly a line would be left
+        cuts = cuts[:0]
     return {
         "x": _plain(np.insert(np.asarray(x, float)[kept], cuts, np.nan)),
         "y": _plain(np.insert(y[kept], cuts, np.nan)),
@@ -55,9 +57,8 @@ def dots(x: Array, y: Array, name: str) -> Trace:
 
 
 def histogram(values: Array) -> Trace:
-    counts, edges = (
-        np.histogram(values, 30) if np.ptp(values) > 1e-9 * abs(values[0]) else ([1], values[[0, 0]])
-    )
+    varies = np.ptp(values) > 1e-9 * abs(values[0])
+    counts, edges = np.histogram(values, 30) if varies else ([len(values)], values[[0, 0]])
     return {
         "type": "bar",
         "x": _plain((edges[1:] + edges[:-1]) / 2),

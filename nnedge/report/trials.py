@@ -44,6 +44,10 @@ class Trials:
         self._moves = len(plant.manipulated)
         self._inputs = np.hstack([recording.manipulated, recording.disturbances])
         self._middle, self._spread = self._inputs.mean(axis=0), self._inputs.std(axis=0)
+        # An integrator has no level of its own to rest at, so it starts from its mean.
+        integrating = {path.target for path in training.paths if path.integrating}
+        means = zip(plant.controlled, recording.controlled.mean(axis=0), strict=True)
+        self._opening = [mean if name in integrating else np.nan for name, mean in means]
         lags = [(path.dead_time or 0) + 5 * (path.time_constant or 0) for path in training.paths]
         self._phase = int(np.clip(max(lags, default=0) / plant.process.period, 40, LONGEST_PHASE))
 
@@ -54,8 +58,9 @@ class Trials:
         return engine
 
     def _predict(self, inputs: Array) -> Array:
-        unknown = np.full((len(inputs), len(self.plant.controlled)), np.nan)
-        return self._model.forecast(Recording(unknown, inputs[:, : self._moves], inputs[:, self._moves :]))
+        readings = np.full((len(inputs), len(self.plant.controlled)), np.nan)
+        readings[0] = self._opening
+        return self._model.forecast(Recording(readings, inputs[:, : self._moves], inputs[:, self._moves :]))
 
     def sensitivity(self, column: int) -> tuple[Array, Array]:
         """The results as one input crosses the range that was seen, and the others stay at their means."""
@@ -79,9 +84,8 @@ class Trials:
         random, error = np.random.default_rng(0), self._training.error
         conditions = self._recording.disturbances[np.arange(-PARTS, 0) % len(self._recording)]
         wear = 3 * np.maximum(error, [tag.tolerance or 0 for tag in self.plant.controlled.values()])
-        upsets = error * random.normal(size=(PARTS, len(error))) + np.outer(
-            np.arange(PARTS) >= PARTS / 2, wear
-        )
+        noise = error * random.normal(size=(PARTS, len(error)))
+        upsets = noise + np.outer(np.arange(PARTS) >= PARTS / 2, wear)
         setpoints = np.tile(self.plant.setpoints, (PARTS, 1))
         laws = {
             self.plant.control.law: self._law(self.plant.control.law),
@@ -91,9 +95,8 @@ class Trials:
             f"{PARTS} parts with the history's last conditions, and noise as large as the held-out error. "
             "Halfway, the plant wears and its results shift."
         )
-        return Loop(
-            story, setpoints, tuple(self._run(*law, conditions, setpoints, upsets) for law in laws.items())
-        )
+        runs = (self._run(name, law, conditions, setpoints, upsets) for name, law in laws.items())
+        return Loop(story, setpoints, tuple(runs))
 
     def _periods(self) -> Loop:
         phase, spread = self._phase, self._recording.controlled.std(axis=0)
@@ -110,7 +113,10 @@ class Trials:
         )
         story = f"From rest, the setpoints step and step back; then {upset}. No noise."
         laws = dict.fromkeys([self.plant.control.law, "pid"])
-        runs = (self._run(law, self._law(law), conditions, setpoints, upsets) for law in laws)
+        runs = (
+            self._run(law.replace("pid", "PID"), self._law(law), conditions, setpoints, upsets)
+            for law in laws
+        )
         return Loop(story, setpoints, tuple(runs))
 
     def _law(self, name: str) -> Law:
@@ -128,11 +134,9 @@ class Trials:
     def _regression(self) -> Law:
         """What a plant without nnedge would do: invert a linear fit of the history, once and for all."""
         results, middle, moves = self._recording.controlled, self._middle, self._moves
-        scale = np.where(self._spread > 0, self._spread, 1)
-        slopes = np.linalg.lstsq((self._inputs - middle) / scale, results - results.mean(axis=0), rcond=None)[
-            0
-        ]
-        inverse, mean = np.linalg.pinv(slopes[:moves]) * scale[:moves], results.mean(axis=0)
+        scale, mean = np.where(self._spread > 0, self._spread, 1), results.mean(axis=0)
+        slopes = np.linalg.lstsq((self._inputs - middle) / scale, results - mean, rcond=None)[0]
+        inverse = np.linalg.pinv(slopes[:moves]) * scale[:moves]
 
         def law(situation: Situation, _: Sample | None) -> Array:
             expected = mean + (situation.disturbances - middle[moves:]) / scale[moves:] @ slopes[moves:]

@@ -6,10 +6,11 @@ import numpy as np
 
 from nnedge.config import Plant
 from nnedge.history.read import History
-from nnedge.records import Training
+from nnedge.records import Array, Training
 from nnedge.report.trials import Loop
 
 GOOD, POOR = 0.35, 0.7  # the held-out error, over how much the tag varies in the history
+GAIN_MARGIN = 2  # feedback copes with changes that come out up to this many times larger or smaller
 FEW_ROWS = 30
 
 
@@ -17,6 +18,7 @@ FEW_ROWS = 30
 class Verdict:
     findings: list[str]
     doubts: list[str]
+    notes: tuple[str, ...]  # from the fit
     trusted: bool  # false if the model should not control the plant
 
     @property
@@ -29,7 +31,7 @@ class Verdict:
 
     @property
     def reasons(self) -> list[str]:
-        return self.doubts + self.findings
+        return [*self.doubts, *self.findings, *self.notes]
 
 
 def judge(plant: Plant, history: History, training: Training, loop: Loop | None) -> Verdict:
@@ -38,12 +40,19 @@ def judge(plant: Plant, history: History, training: Training, loop: Loop | None)
     for index, (name, tag) in enumerate(plant.controlled.items()):
         error, seen, unit = training.error[index], results[:, index], f" {tag.unit}".rstrip()
         share = error / seen.std() if np.ptp(seen) else np.inf
-        trusted &= bool(share <= POOR)
         quality = "well" if share <= GOOD else "only roughly" if share <= POOR else "poorly"
         (findings if share <= GOOD else doubts).append(
             f"It predicts {name} {quality}: on held-out rows it is off by {error:.3g}{unit}, "
             f"where {name} itself varies by {seen.std():.3g}{unit}."
         )
+        if not share <= POOR:
+            # Noise makes the error large too, but then the changes that the model predicts still come about.
+            came_true = _slope(training.predicted[:, index], seen[training.held_out])
+            if 1 / GAIN_MARGIN <= came_true <= GAIN_MARGIN and np.isfinite(share):
+                doubts.append(f"Much of what moves {name} is noise, or is not among the tags.")
+            else:
+                trusted = False
+                doubts.append(f"The changes that it predicts in {name} do not come about as predicted.")
         if tag.tolerance and error > tag.tolerance and plant.process.kind == "static":
             doubts.append(
                 f"The held-out error of {name}, {error:.3g}{unit}, is more than its tolerance of "
@@ -68,7 +77,13 @@ def judge(plant: Plant, history: History, training: Training, loop: Loop | None)
         ours, baseline = (float((loop.errors(run) / results.std(axis=0)).sum()) for run in loop.runs)
         law, other = (run.law for run in loop.runs)
         (findings if ours <= 1.2 * baseline else doubts).append(
-            f"Simulated on this model, the {law} law strays {ours / max(baseline, 1e-12):.2g} times as far "
-            f"from the setpoint as the {other.replace('pid', 'PID')}."
+            f"Simulated on this model, the {law} law's mean distance from the setpoint is "
+            f"{ours / max(baseline, 1e-12):.0%} of the {other}'s."
         )
-    return Verdict(findings + list(training.notes), doubts, trusted)
+    return Verdict(findings, doubts, training.notes, trusted)
+
+
+def _slope(predicted: Array, measured: Array) -> float:
+    """How much the measurement changes for each unit that the prediction does."""
+    change = predicted - predicted.mean()
+    return float(change @ measured / (change @ change)) if change.any() else 0.0

@@ -1,13 +1,15 @@
-"""`nnedge init` and `nnedge inspect`."""
+"""`nnedge init`, `nnedge inspect` and `nnedge train`."""
 
 import json
 import sys
 import tomllib
 
+import numpy as np
 import pytest
 
 from nnedge.cli import main
 from nnedge.config import read_plant
+from nnedge.report import verdict
 from tests.history.made import VALUES, comma, entries, iso, long, wide
 
 ROLES = ("--controlled", "temp", "--manipulated", "steam", "--disturbance", "feed")
@@ -115,3 +117,23 @@ def test_ten_rows_a_second_are_not_parts(nnedge, tmp_path):
     nnedge("init", "log.csv", *ROLES)
     process = read_plant("plant.toml").process
     assert (process.kind, process.period) == ("dynamic", 0.1)
+
+
+def test_a_distrusted_model_is_stored_but_never_made_active(nnedge, tmp_path, monkeypatch):
+    rows = np.random.default_rng(0).uniform(20, 80, (100, 3))
+    rows[:, 0] = rows[:, 0] / 100 + rows[:, 1] - rows[:, 2] / 2
+    np.savetxt(tmp_path / "log.csv", rows, delimiter=",", header="temp,steam,feed")
+    nnedge("init", "log.csv", *ROLES)
+    train = ("train", "plant.toml", "log.csv")
+
+    def distrusted():
+        with monkeypatch.context() as strict:
+            strict.setattr(verdict, "POOR", 0)
+            strict.setattr(verdict, "GAIN_MARGIN", 0.5)
+            return nnedge(*train, status=1)
+
+    assert "there is no active model" in distrusted()
+    assert "Model 2 is stored in plant.state, and is now the active one" in nnedge(*train)
+    said = distrusted()
+    for words in ("Do not use this model", "model 2 stays the active one", "--use 3"):
+        assert words in said

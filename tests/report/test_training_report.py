@@ -63,7 +63,7 @@ def test_a_step_response_is_the_true_one():
     np.testing.assert_allclose(change[:, 0] / size, 2 * (1 - 0.8 ** np.arange(len(change))), atol=0.08)
 
 
-@pytest.mark.parametrize(("kind", "baseline"), [("static", "fixed regression"), ("dynamic", "pid")])
+@pytest.mark.parametrize(("kind", "baseline"), [("static", "fixed regression"), ("dynamic", "PID")])
 def test_the_loop_holds_its_setpoint_beside_a_baseline(kind, baseline):
     loop = trials(kind).closed_loop()
     ours, theirs = loop.runs
@@ -77,10 +77,12 @@ def test_the_verdict_follows_the_evidence():
     loop, spread = trials("static").closed_loop(), history.recording.controlled.std(axis=0)
     assert judge(plant, history, training, loop).headline.startswith("A good model")
     assert judge(plant, history, replace(training, error=spread / 2), loop).headline.startswith("Usable")
-    for error in (spread, spread * np.nan):
-        assert not judge(plant, history, replace(training, error=error), loop).trusted
+    assert not judge(plant, history, replace(training, error=spread * np.nan), loop).trusted
+    for gain, trusted in ((1, True), (0.7, True), (3, False), (0.3, False), (-1, False), (0, False)):
+        noisy = replace(training, error=spread, predicted=gain * training.predicted)
+        assert judge(plant, history, noisy, loop).trusted == trusted
     assert "outside" in judge(plant_of("static", setpoint=390), history, training, loop).doubts[0]
-    assert "strays" in judge(plant, history, training, replace(loop, runs=loop.runs[::-1])).doubts[0]
+    assert "mean distance" in judge(plant, history, training, replace(loop, runs=loop.runs[::-1])).doubts[0]
 
 
 def test_a_doubt_about_the_tolerance_stands_on_its_own():
@@ -102,7 +104,28 @@ def test_a_long_line_stays_small_and_keeps_its_spikes_and_gaps():
 @pytest.mark.parametrize("law", ["inverse", "pid", "neuron"])
 def test_every_law_gets_a_closed_loop(tmp_path, law):
     write_report(tmp_path / "report.html", *trained("dynamic", law))
-    assert f"<tr><td>{law}<td>" in (tmp_path / "report.html").read_text("utf-8")
+    assert f"<tr><td>{law}<td>" in (tmp_path / "report.html").read_text("utf-8").lower()
+
+
+def test_with_many_disturbances_each_result_has_its_responses_and_the_rest_unfolds(tmp_path):
+    need("browser")
+    plant = parse_plant(
+        'process = {kind = "static", period = 1}\n'
+        + "".join(f"controlled.y{i} = {{range = [-99, 99], setpoint = 0}}\n" for i in range(2))
+        + "".join(f"manipulated.u{i} = {{range = [-9, 9], safe = 0}}\n" for i in range(2))
+        + "".join(f"disturbances.d{i}.range = [-9, 9]\n" for i in range(7))
+    )
+    u, noise, d = np.split(np.random.default_rng(0).normal(size=(200, 11)), [2, 4], axis=1)
+    history, engine = History(Recording(u + d[:, :2] + noise / 10, u, d)), build_engine(plant)
+    training = engine.fit(history.recording, lambda done: None)
+    write_report(tmp_path / "report.html", plant, history, training, engine.state())
+    with chromium() as browser:
+        page = browser.new_page()
+        page.goto((tmp_path / "report.html").as_uri())
+        assert page.locator("h3 + .charts figcaption").all_inner_texts() == ["u0", "u1"] * 2
+        assert page.locator("details .trace").count() == 0
+        page.locator("summary").first.click()
+        page.locator("details .chart:has(.trace)").nth(6).wait_for()
 
 
 def test_it_draws_offline_and_names_stay_text(tmp_path):
