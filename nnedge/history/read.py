@@ -10,7 +10,7 @@ import numpy as np
 
 from nnedge.config import Plant, Tag
 from nnedge.errors import InputError, nearest
-from nnedge.history.names import fold, quoted, setpoint_columns, tag_columns
+from nnedge.history.names import TIME_WORD, fold, quoted, setpoint_columns, tag_columns
 from nnedge.history.parse.trends import read_sources
 from nnedge.history.rows import RowMaker, Rows
 from nnedge.history.types import FAULTS, NOT_A_NUMBER, LeftOut, Mask, Request, Source
@@ -92,9 +92,8 @@ def _check_columns(maker: RowMaker, headings: dict[str, str]) -> None:
     advice |= {tag.setpoint_column or "": "Write setpoint_column" for tag in plant.controlled.values()}
     advice |= {plant.history.running or "": "Under [history], write running"}
     missing = [key for key in advice if key and key not in headings and key not in maker.optional]
-    names = [name for source in sources for name in source.names]
-    spare = [name for name in names if name not in headings.values()] or names
-    problems = [_missing(key, spare, advice[key]) for key in missing]
+    spare = sorted({name for source in sources for name in source.names} - {"", *headings.values()})
+    problems = [_missing(key, spare, list(headings.values()), advice[key]) for key in missing]
     if not "".join(missing).isascii() and not plant.history.encoding:
         problems.append(
             f"it was read as {sources[0].facts['encoding']}. If its names look garbled, write its code page "
@@ -108,11 +107,14 @@ def _check_columns(maker: RowMaker, headings: dict[str, str]) -> None:
         raise InputError("\n  ".join(problems))
 
 
-def _missing(key: str, names: list[str], advice: str) -> str:
-    # A historian may put a path before a tag's name, and a logger its serial number after it.
-    guess = nearest(key, [name for name in names if len(key) > 2 and fold(key) in fold(name)] or names) or ""
-    if guess == key:
+def _missing(key: str, names: list[str], used: list[str], advice: str) -> str:
+    if key in names:
         return f"'{key}' heads no column of values. Is a heading missing to its left?"
+    likely = [name for name in names if TIME_WORD.search(key) or not TIME_WORD.search(name)]
+    # A historian may put a path before a tag's name, and a logger its serial number after it.
+    guess = nearest(key, [name for name in likely if len(key) > 2 and fold(key) in fold(name)] or likely)
+    if not guess:
+        return f"no column for '{key}'; it has only {', '.join(map(repr, [*used, *names][:12])) or 'times'}"
     return f"no column for '{key}'; the nearest is '{guess}'. {advice} = {quoted(guess)} if so"
 
 

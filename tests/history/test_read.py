@@ -199,6 +199,7 @@ REFUSED = {
     "no readable time, like 'tick 0'": wide(time="tick {}".format),
     "12:59 to 01:00": wide(time=lambda k: f"{moment(k + 1800):%Y-%m-%d %I:%M:%S}"),
     "the nearest is 'Line2/temp'": wide("t_stamp,Line2/temp,steam,feed"),
+    "no column for 'feed'; it has only 'temp', 'steam', 'time'": wide("time,temp,steam,"),
     "never closed": wide() + '"oops,1,2,3\n',
     "different values for the same time": wide() + wide(number=lambda value: str(value + 5)),
     "outside its range": wide(number=lambda value: str(value + 500)),

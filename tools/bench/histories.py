@@ -1,40 +1,95 @@
-"""Benchmark of `nnedge inspect`: time and peak memory for ten tags, beside pandas reading the same file."""
+"""Benchmark of `nnedge inspect`: CPU time and peak memory, beside pandas reading the same files.
+
+With arguments, it runs only the cases whose names hold one of them.
+"""
 
 import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from openpyxl import Workbook
 
 from nnedge.history.parse.text import MAX_BYTES
 
-TAGS = [f"tag{index}" for index in range(10)]
-PLANT = (
-    'process = {kind = "dynamic", period = 1}\n'
-    "controlled.tag0 = {range = [0, 100], setpoint = 50}\nmanipulated.tag1 = {range = [0, 100], safe = 0}\n"
-) + "".join(f"disturbances.{tag}.range = [0, 100]\n" for tag in TAGS[2:])
-# How each is saved: the separator, the date, and the share of cells that say Bad.
-STYLES = {"plain": (",", "{y}-{m}-{d}T", 0.0), "German, with Bad cells": (";", "{d}.{m}.{y} ", 0.001)}
-SECONDS, MEGABYTES = 5, 600  # the targets for a million rows
+SECONDS, MEGABYTES = 5, 600  # the targets for a million rows of ten tags
+BATCH = 10_000
 
 
-def write(path: Path, rows: int, style: str, long: bool = False) -> None:
-    separator, date, bad = STYLES[style]
+@dataclass(frozen=True)
+class Case:
+    rows: int
+    tags: int = 10
+    files: int = 1
+    german: bool = False  # semicolons, decimal commas, local dates, and a cell in 1,000 that says Bad
+    precise: bool = False  # microseconds of jitter, a UTC offset, and 17 digits
+    long: bool = False
+    workbook: bool = False
+
+
+CASES = {
+    "small": Case(100_000),
+    "plain": Case(1_000_000),
+    "German": Case(1_000_000, german=True),
+    "precise": Case(1_000_000, precise=True),
+    "long": Case(100_000, long=True),
+    "200 columns": Case(50_000, tags=200),
+    "100 files": Case(150_000, files=100),
+    "workbook": Case(20_000, workbook=True),
+}
+
+
+def rows_of(case: Case) -> Iterator[list[str]]:
     random = np.random.default_rng(0)
+    spelt = [
+        repr(value if case.precise else round(value, 3)) for value in random.uniform(0, 100, 10**5).tolist()
+    ]
     cells = np.array(
-        [f"{i / 1000:.3f}".replace(".", "," if separator == ";" else ".") for i in range(10**5)], object
+        [cell.replace(".", ",") for cell in spelt] + ["Bad"] * 100 if case.german else spelt, object
     )
-    with path.open("w") as file:
-        print("time", *(["tag", "value"] if long else TAGS), sep=separator, file=file)
-        for start in range(0, rows, 10_000):
-            block = np.where(random.random((10_000, 10)) < bad, "Bad", random.choice(cells, (10_000, 10)))
-            moments = np.datetime64("2025-01-13T00:00:00") + np.arange(start, start + 10_000)
-            for moment, row in zip(moments.astype(str).tolist(), block.tolist(), strict=True):
-                stamp = date.format(y=moment[:4], m=moment[5:7], d=moment[8:10]) + moment[11:]
-                for entry in zip(TAGS, row, strict=True) if long else [row]:
-                    file.write(f"{stamp}{separator}{separator.join(entry)}\n")
+    for start in range(0, case.rows, BATCH):
+        moments = np.datetime64("2025-01-13T00:00:00") + np.arange(start, start + BATCH)
+        if case.precise:
+            moments = moments + random.integers(0, 20_000, BATCH).astype("timedelta64[us]")
+        batch = random.choice(cells, (BATCH, case.tags)).tolist()
+        for iso, row in zip(moments.astype(str).tolist(), batch, strict=True):
+            stamp = f"{iso[8:10]}.{iso[5:7]}.{iso[:4]} {iso[11:]}" if case.german else iso
+            if case.long:
+                yield from ([stamp, f"tag{index}", cell] for index, cell in enumerate(row))
+            else:
+                yield [stamp + "+01:00" * case.precise, *row]
+
+
+def write(folder: Path, case: Case) -> list[Path]:
+    """The plant.toml, and then the histories."""
+    tags, rows = [f"tag{index}" for index in range(case.tags)], rows_of(case)
+    (folder / "plant.toml").write_text(
+        'process = {kind = "dynamic", period = 1}\ncontrolled.tag0 = {range = [0, 100], setpoint = 50}\n'
+        "manipulated.tag1 = {range = [0, 100], safe = 0}\n"
+        + "".join(f"disturbances.{tag}.range = [0, 100]\n" for tag in tags[2:])
+    )
+    headings, separator = ["time", *(["tag", "value"] if case.long else tags)], ";" if case.german else ","
+    paths = [folder / f"{index}.{'xlsx' if case.workbook else 'csv'}" for index in range(case.files)]
+    for path in paths:
+        if case.workbook:
+            book = Workbook(write_only=True)
+            sheet = book.create_sheet()
+            sheet.append(headings)
+            for stamp, *cells in rows:
+                sheet.append([datetime.fromisoformat(stamp), *map(float, cells)])
+            book.save(path)
+            continue
+        with path.open("w") as file:
+            print(*headings, sep=separator, file=file)
+            share = islice(rows, case.rows // case.files) if case.files > 1 else rows
+            file.writelines(separator.join(row) + "\n" for row in share)
+    return [folder / "plant.toml", *paths]
 
 
 def cost(*arguments: object, status: int = 0) -> tuple[float, float]:
@@ -47,27 +102,29 @@ def cost(*arguments: object, status: int = 0) -> tuple[float, float]:
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
+def measure(name: str, case: Case, folder: Path) -> None:
+    plant, *paths = write(folder, case)
+    seconds, megabytes = cost("-m", "nnedge", "inspect", plant, *paths)
+    dialect = "sep=';', decimal=','" if case.german else ""
+    call = "read_excel(path)" if case.workbook else f"read_csv(path, low_memory=False, {dialect})"
+    bare = cost("-c", f"import pandas, sys; [pandas.{call} for path in sys.argv[1:]]", *paths)
+    missed = seconds > SECONDS or megabytes > MEGABYTES
+    print(
+        f"{name:12} {case.rows:9,} rows {seconds:5.2f} s {megabytes:4.0f} MB   "
+        f"pandas alone {bare[0]:5.2f} s {bare[1]:4.0f} MB{'  MISSED' * missed}",
+        flush=True,
+    )
+
+
 def main() -> None:
-    cases = [(style, rows, False) for style in STYLES for rows in (100_000, 1_000_000)]
-    with tempfile.TemporaryDirectory() as folder:
-        plant, history = Path(folder, "plant.toml"), Path(folder, "history.csv")
-        plant.write_text(PLANT)
-        inspect = ("-m", "nnedge", "inspect", plant, history)
-        for style, rows, long in [*cases, ("plain", 100_000, True)]:
-            write(history, rows, style, long)
-            seconds, megabytes = cost(*inspect)
-            separator = STYLES[style][0]
-            bare = cost(
-                "-c", f"import pandas; pandas.read_csv({str(history)!r}, sep={separator!r}, low_memory=False)"
-            )
-            missed = seconds > SECONDS or megabytes > MEGABYTES
-            print(
-                f"{style + ', long' * long:24} {rows:9,} rows {seconds:5.2f} s {megabytes:4.0f} MB   "
-                f"pandas.read_csv alone {bare[0]:5.2f} s {bare[1]:4.0f} MB{'  MISSED' * missed}",
-                flush=True,
-            )
+    with tempfile.TemporaryDirectory() as name_of_folder:
+        folder = Path(name_of_folder)
+        for name, case in CASES.items():
+            if any(word in name for word in sys.argv[1:] or [""]):
+                measure(name, case, folder)
+        plant, history = write(folder, Case(BATCH))
         os.truncate(history, 2 * MAX_BYTES)
-        print(f"refusing a file of 2 GB {cost(*inspect, status=2)[0]:.2f} s")
+        print(f"refusing a file of 2 GB {cost('-m', 'nnedge', 'inspect', plant, history, status=2)[0]:.2f} s")
 
 
 if __name__ == "__main__":
