@@ -98,6 +98,15 @@ def test_a_gap_is_never_bridged(tmp_path, text):
     assert list(history.left_out[0].places()) == [f"{moment(29)} to {moment(50)}"]
 
 
+@pytest.mark.parametrize(
+    "time", ["2025-05-20 23:", "2025-05-20 23:5910:1", "2025-05-20 9999999999:59:10", "x"]
+)
+def test_a_damaged_time_costs_its_row(tmp_path, time):
+    history = read(tmp_path, with_cell(wide(), 20, 0, time), history='timezone = "UTC"')
+    assert_rows(history, BUT_20, (0, 20))
+    assert history.left_out[0].reason == "no readable time"
+
+
 def test_one_lost_row_or_one_silent_tag_is_a_gap_too(tmp_path):
     assert_rows(read(tmp_path, wide(rows=BUT_20)), BUT_20, (0, 20))
     for silent in ("temp", "steam"):

@@ -74,7 +74,8 @@ class Clock:
         offsets = parts["offset"].to_numpy(float)
         zoned = 2 * np.isfinite(offsets).sum() > len(offsets)
         self.scale = "UTC" if zoned else "local"
-        return np.asarray(days + (seconds - offsets if zoned else seconds))
+        seconds = days + (seconds - offsets if zoned else seconds)
+        return np.where(np.abs(seconds) < 7e9, seconds, np.nan)  # as far as pandas' calendar goes
 
     def _undated(self, seconds: Array) -> Array:
         """Times of day, unless 57:02 is minutes and seconds."""

@@ -78,13 +78,13 @@ def split_stamps(cells: "pd.Series[str]") -> pd.DataFrame:
 
     text = "\n".join(["h:m:s:ms", *times]).replace(",", ".").replace(";", ":")
     fields = pd.read_csv(io.StringIO(text), sep=":", usecols=range(4), index_col=False, low_memory=False)
-    hour, minute = fields[["h", "m"]].apply(pd.to_numeric, errors="coerce").to_numpy(float).T
-    second, milli = fields[["s", "ms"]].fillna(0).apply(pd.to_numeric, errors="coerce").to_numpy(float).T
+    numeric = fields.apply(pd.to_numeric, errors="coerce").mask(fields.isna(), 0)
+    hour, minute, second, milli = numeric.to_numpy(float).T
     hour = np.where(np.isnan(half) | (hour > 12), hour, hour % 12 + half)
     seconds = hour * HOUR + minute * 60 + second + milli / 1000
     # Spreadsheets leave midnight out, so a day alone is a time too.
     timed = np.array(["\n" in text or has_date(text) or text.strip().isdecimal() for text in distinct_rests])
-    seconds[~timed[rest_codes]] = np.nan
+    seconds[~timed[rest_codes] | fields["m"].isna() | (minute >= 60) | (second >= 61)] = np.nan
     days = rest["day"].mask(distinct_rests == "").to_numpy()[rest_codes]
     return pd.DataFrame({"day": days[codes], "seconds": seconds[codes], "offset": offset[codes]})
 
@@ -144,6 +144,5 @@ def _day_number(text: str, order: str) -> float:
     if len(fields) == 3:
         of = dict(zip("ymd" if len(fields[0]) == 4 else order, map(int, fields), strict=True))
         with suppress(ValueError, OverflowError):
-            day = date(of["y"] + 2000 * (of["y"] < 100), of["m"], of["d"])
-            return (day - _EPOCH).days if day.year < 2200 else np.nan
+            return (date(of["y"] + 2000 * (of["y"] < 100), of["m"], of["d"]) - _EPOCH).days
     return np.nan
