@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from nnedge.deploy.regulator import Regulator
 from nnedge.errors import InputError
 from nnedge.networks.fixed import FixedMLP
+from nnedge.networks.mlp import MLP
 
 try:
     import onnx
@@ -38,7 +39,7 @@ class _Graph:
 
 def write_onnx(regulator: Regulator, path: Path) -> None:
     fixed = regulator.network if isinstance(regulator.network, FixedMLP) else None
-    network = regulator.network.to_float() if isinstance(regulator.network, FixedMLP) else regulator.network
+    network = regulator.network if isinstance(regulator.network, MLP) else MLP.from_fixed(regulator.network)
     graph, (inputs, outputs) = _Graph(), network.scaling
 
     def saturated(signal: str, side: int) -> str:

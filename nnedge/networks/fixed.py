@@ -7,10 +7,11 @@ from numpy.typing import ArrayLike
 
 from nnedge.archive import State
 from nnedge.errors import InputError
+from nnedge.networks import formats
 from nnedge.networks.arrays import Floats, as_rows, checked_count, finite
 from nnedge.networks.backprop import MOMENTUM, Backprop
 from nnedge.networks.fixed_core import FixedCore, Words, weight_bits
-from nnedge.networks.mlp import MLP
+from nnedge.networks.float_core import FloatCore
 from nnedge.networks.network import Network, Scaling
 from nnedge.records import Array
 
@@ -30,6 +31,14 @@ class FixedMLP(Network[FixedCore]):
         with self._core.lock:
             return self._core.words.copy()
 
+    @property
+    def weights(self) -> Array:
+        """The numbers that the weights' words stand for, as `MLP.weights` gives them."""
+        with (core := self._core).lock:
+            return np.asarray(
+                core.weights / np.exp2(weight_bits(core.shape, core.product_bits, core.signal_bits))
+            )
+
     def encode(self, x: ArrayLike) -> Words:
         """The input words for one row or a batch. A value past the format's range saturates."""
         return _to_words(finite(as_rows(x, self.inputs)), self.word_scaling[0])
@@ -42,14 +51,12 @@ class FixedMLP(Network[FixedCore]):
 
     def jacobian(self, x: ArrayLike) -> Array:
         """That of the floating-point network with the same weights, as a staircase has no useful slope."""
-        return self.to_float().jacobian(x)
-
-    def to_float(self) -> MLP:
+        self.shape.require_derivatives()
         with self._core.lock:
-            net, core = MLP._with_shape(self.shape, self.seed), self._core
-            net.weights = core.weights * 2.0 ** -weight_bits(self.shape, core.product_bits, core.signal_bits)
-            net.scaling = self._scaling
-        return net
+            floating = FloatCore(self.shape)
+            floating.set_weights(self.weights)
+            floating.set_scaling(*self._scaling)
+        return floating.linearise(as_rows(x, self.inputs), by_weights=False)[1]
 
     def fit(
         self,
@@ -64,7 +71,7 @@ class FixedMLP(Network[FixedCore]):
     ) -> Self:
         """Backpropagation in integers. The arguments are those of `MLP.fit`."""
         backprop, iterations = Backprop(self.shape, rate, momentum), checked_count(iterations, "iterations")
-        start = self if resume else MLP._with_shape(self.shape, self.seed)._start(x, y)[0].quantize()
+        start = self if resume else self._untrained(*self._checked(x, y))
         draft, rows, targets = start._draft(x, y, resume=True)
         return self._adopt(draft, backprop.train(draft._core, rows, targets, goal, iterations, self.seed))
 
@@ -88,6 +95,13 @@ class FixedMLP(Network[FixedCore]):
         net = cls(state["words"].astype(np.int16, casting="equiv").ravel(), cls._scaling_from(state))
         net._core.residues[:], net._core.velocity[:] = state.get("residues", 0), state.get("velocity", 0)
         return net
+
+    def _untrained(self, x: Floats, y: Floats) -> Self:
+        """What `MLP.fit` would start from on these rows, quantized."""
+        inputs, outputs = scaling = self._spanning(x, y)
+        weights = self.shape.start_for(inputs.to_network(x), outputs.to_network(y), self.seed)
+        words = formats.quantize(self.shape, self.shape.split(weights), formats.usual_reach(self.inputs))
+        return type(self)(words, scaling, self.seed)
 
     def _rescale(self, inputs: Scaling, outputs: Scaling) -> None:
         super()._rescale(inputs, outputs)

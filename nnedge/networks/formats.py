@@ -33,12 +33,17 @@ class _Headroom(NamedTuple):
 ROOMY, TIGHT = _Headroom(2.75, 1.4, 1.25, 8), _Headroom(1.75, 1.15, 1.05, 1)
 
 
+def usual_reach(inputs: int) -> Array:
+    """Each input's least value and below it its greatest, in network units, once it has been scaled."""
+    return np.array([[-1.0], [1.0]]).repeat(inputs, axis=1)
+
+
 def quantize(shape: Shape, matrices: list[Array], reach: Array) -> Words:
-    """The words of nn_fixed.h. `reach` holds each input's least and greatest value, in network units.
+    """The words of nn_fixed.h. `matrices` are those of `MLP.matrices`, and `reach` is as in `usual_reach`.
 
     A steep network magnifies rounding, so it gives up some headroom for finer steps.
     """
-    shape = replace(shape, activations=tuple(Activation(a.name) for a in shape.activations))  # see `matrices`
+    shape = replace(shape, activations=tuple(Activation(a.name) for a in shape.activations))
     probes, (low, high) = _probes(reach), shape.output_range
     attempts = [_attempt(shape, matrices, probes, ROOMY)]
     if attempts[0][0] > ACCURACY * (high - low):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,14 +13,12 @@ from nnedge.errors import InputError
 from nnedge.networks import formats, marquardt
 from nnedge.networks.arrays import Rows, Singles, as_batch, checked_count, column_ranges
 from nnedge.networks.backprop import MOMENTUM, Backprop, hold_out
+from nnedge.networks.fixed import FixedMLP
 from nnedge.networks.float_core import FloatCore
 from nnedge.networks.layered import Layered
 from nnedge.networks.network import Fit
 from nnedge.networks.shape import Activation, Shape
 from nnedge.records import Array
-
-if TYPE_CHECKING:
-    from nnedge.networks.fixed import FixedMLP
 
 MARQUARDT_WEIGHTS = 700  # a step of Levenberg-Marquardt costs the cube of this
 MAX_MARQUARDT_WEIGHTS = 3000  # when a penalty asks for it
@@ -46,8 +44,7 @@ class MLP(Layered):
     ) -> None:
         super().__init__(FloatCore(Shape.of(layers, activation, output, linear_path)), seed)
         self._core.set_weights(self.shape.random_weights(seed))
-        # Each input's least and greatest training value, in network units, for `quantize`.
-        self._reach = np.array([[-1.0], [1.0]]).repeat(self.inputs, axis=1)
+        self._reach = formats.usual_reach(self.inputs)  # of the training rows, for `quantize`
 
     def matrices(self) -> list[Array]:
         """Each layer's weights, as `shape.split` gives them, with its slope and centre folded in."""
@@ -78,7 +75,12 @@ class MLP(Layered):
         count = self.shape.weight_count
         if penalty is not None and (rate is not None or count > MAX_MARQUARDT_WEIGHTS):
             raise InputError(f"a penalty goes with no rate, and at most {MAX_MARQUARDT_WEIGHTS} weights")
-        draft, rows, targets = self._start(x, y, resume)
+        draft, rows, targets = self._draft(x, y, resume)
+        if not resume:
+            draft.weights = self.shape.start_for(rows, targets, self.seed)
+            draft._reach = formats.usual_reach(self.inputs)
+        draft._reach = draft._reach_with(rows)
+        draft._core.restore(draft._core.snapshot())  # no momentum is left from online learning
         if penalty is not None:
             report = marquardt.train(draft._core, rows, targets, _penalties(penalty, count), goal, iterations)
         elif rate is None and count <= MARQUARDT_WEIGHTS:
@@ -100,10 +102,8 @@ class MLP(Layered):
             self._reach = self._reach_with(rows)
         return self
 
-    def quantize(self, x: ArrayLike | None = None) -> "FixedMLP":
+    def quantize(self, x: ArrayLike | None = None) -> FixedMLP:
         """A fixed-point copy, whose formats leave headroom past the training rows and any rows `x`."""
-        from nnedge.networks.fixed import FixedMLP
-
         with self._core.lock:
             reach = self._reach
             if x is not None:
@@ -112,29 +112,23 @@ class MLP(Layered):
             fixed._first_rows = self._first_rows
             return fixed
 
+    @classmethod
+    def from_fixed(cls, fixed: FixedMLP) -> Self:
+        """A floating-point network with the same weights."""
+        net = cls(fixed.shape.sizes, fixed.shape.activations, fixed.seed, linear_path=fixed.shape.linear_path)
+        net.weights, net.scaling = fixed.weights, fixed.scaling
+        return net
+
     def state(self) -> State:
         with self._core.lock:
             return self._state(kind="mlp", shape=self.shape.state(), reach=self._reach)
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        net = cls._with_shape(Shape.from_state(state["shape"]))._restored(state)
+        shape = Shape.from_state(state["shape"])
+        net = cls(shape.sizes, shape.activations, linear_path=shape.linear_path)._restored(state)
         net._reach = net._reach_with(as_batch(state["reach"], net.inputs, "reach"))
         return net
-
-    @classmethod
-    def _with_shape(cls, shape: Shape, seed: int = 0) -> Self:
-        return cls(shape.sizes, shape.activations, seed, linear_path=shape.linear_path)
-
-    def _start(self, x: ArrayLike, y: ArrayLike, resume: bool = False) -> tuple[Self, Singles, Singles]:
-        """`_draft`, with the weights that a fit starts from."""
-        draft, rows, targets = self._draft(x, y, resume)
-        if not resume:
-            draft.weights = self.shape.start_for(rows, targets, self.seed)
-            draft._reach = draft._reach.clip(-1, 1)
-        draft._reach = draft._reach_with(rows)
-        draft._core.restore(draft._core.snapshot())  # no momentum is left from online learning
-        return draft, rows, targets
 
     def _try_narrower(self, x: Singles, y: Singles, goal: float, iterations: int | None) -> Fit | None:
         """Fit as wide a network as Levenberg-Marquardt can afford, and take it if held-out rows prefer it.

@@ -1,6 +1,14 @@
-"""The kernel's mathematics in plain NumPy, in double precision."""
+"""The kernel's mathematics in plain NumPy, in double precision, and what else these tests share."""
+
+import os
+from unittest import mock
 
 import numpy as np
+import pytest
+
+from nnedge.kernel import widths
+
+every_width = pytest.mark.parametrize("width", widths())
 
 FUNCTIONS = {
     "linear": lambda s: s,
@@ -14,6 +22,11 @@ FUNCTIONS = {
     "sign": lambda s: np.where(s >= 0, 1.0, -1.0),
 }
 SMOOTH = ["linear", "sigmoid", "tanh", "symmetric", "gaussian"]
+
+
+def on_width(width):
+    """Networks made within this context use those vector instructions."""
+    return mock.patch.dict(os.environ, NNEDGE_WIDTH=width)
 
 
 def forward(shape, weights, x):

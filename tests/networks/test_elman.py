@@ -1,15 +1,11 @@
-import os
-from unittest import mock
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nnedge import Elman
-from nnedge.kernel import widths
 from nnedge.networks.through_time import ElmanCore
-from tests.networks.reference import differences
+from tests.networks.reference import differences, every_width, on_width
 
 
 def reference(shape, weights, alpha, x):
@@ -33,11 +29,11 @@ def free_run_error(net, x, y):
     return np.sqrt(np.mean((net.reset().predict(x) - y) ** 2)) / y.std()
 
 
-@pytest.mark.parametrize("width", widths())
+@every_width
 @settings(max_examples=6)
 @given(st.integers(1, 3), st.sampled_from([1, 5, 17]), st.integers(1, 3), st.sampled_from([0.0, 0.6]))
 def test_a_run_and_its_derivatives_through_time_match_the_reference(width, inputs, units, outputs, alpha):
-    with mock.patch.dict(os.environ, NNEDGE_WIDTH=width):
+    with on_width(width):
         core = ElmanCore(inputs, units, outputs, alpha)
     shape = core.shape
     core.set_weights(shape.random_weights(units))
@@ -60,6 +56,11 @@ def test_a_run_and_its_derivatives_through_time_match_the_reference(width, input
 def test_it_learns_a_lag_behind_a_tanh(units, alpha, seed):
     net = Elman([1, units, 1], seed, alpha=alpha).fit(*lag(1500, seed))
     assert free_run_error(net, *lag(1000, 9)) < 0.05
+
+
+def test_a_large_network_learns_a_slow_lag_too():
+    nets = [Elman([1, 24, 1], seed).fit(*lag(2000, seed, pole=0.98)) for seed in range(3)]
+    assert np.median([free_run_error(net, *lag(1000, 9, pole=0.98)) for net in nets]) < 0.1
 
 
 @pytest.fixture(scope="module")

@@ -14,27 +14,8 @@ from tests.rigs import ROOT
 FORMATS = ROOT / "tests" / "formats"
 ROWS = [[0.2, 150, -3], [0.9, 280, 1]]
 ROUNDS = 150 * int(os.environ.get("EFFORT", 1))
-NUMBERS = [
-    0,
-    1,
-    -1,
-    2,
-    5,
-    9,
-    15,
-    31,
-    4096,
-    32767,
-    -32768,
-    65535,
-    2**31,
-    1e-40,
-    1e11,
-    1e38,
-    1e300,
-    np.inf,
-    np.nan,
-]
+NUMBERS = [-1, 0, 1, 2, 5, 9, 15, 31, 4096, 32767, -32768, 65535, 2**31]
+NUMBERS += [1e-40, 1e11, 1e38, 1e300, np.inf, np.nan]
 
 
 def test_a_floating_point_file_of_format_1_opens():
@@ -69,14 +50,37 @@ def altered(state, random):
 
 
 def original(kind):
-    if kind in ("mlp", "fixed"):
-        return nnedge.load(FORMATS / f"{kind}-1.npz")
     x = np.random.default_rng(0).random((30, 3))
-    return getattr(nnedge, kind)([3, 4, 2]).fit(x, x[:, :2] ** 2)
+    makers = {
+        "mlp": lambda: nnedge.load(FORMATS / "mlp-1.npz"),
+        "fixed-mlp": lambda: nnedge.load(FORMATS / "fixed-1.npz"),
+        "rbf": lambda: nnedge.RBF([3, 4, 2]).fit(x, x[:, :2] ** 2),
+        "elman": lambda: nnedge.Elman([3, 4, 2]).fit(x, x[:, :2] ** 2),
+        "adaline": lambda: nnedge.Adaline([3, 2]).fit(x, x[:, :2]),
+        "perceptron": lambda: nnedge.Perceptron([3, 2]).fit(x, x[:, :2] > 0.5),
+        "som": lambda: nnedge.SOM([3, 2, 4]).fit(x),
+        "hopfield": lambda: nnedge.Hopfield(9).store(np.sign(x - 0.5).reshape(10, 9)[:3]),
+    }
+    return makers[kind]()
+
+
+def use(net, random):
+    """Every call that reaches the kernel."""
+    if isinstance(net, nnedge.Hopfield):
+        assert net.recall(np.ones(net.units)).shape == (net.units,)
+        return
+    x = random.random((random.choice([1, 70]), net.inputs))
+    assert len(net.predict(x)) == len(x)
+    net.predict(x[0].astype(np.float32))
+    net.copy().partial_fit(*[x[0]] if isinstance(net, nnedge.SOM) else [x[0], np.ones(net.outputs)])
+    if not isinstance(net, nnedge.SOM):
+        assert net.jacobian(x[0]).shape == (net.outputs, net.inputs)
+    if isinstance(net, nnedge.MLP):
+        net.quantize().predict(x)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("kind", ["mlp", "fixed", "RBF", "Elman"])
+@pytest.mark.parametrize("kind", files.KINDS)
 def test_a_well_formed_file_with_altered_contents_is_refused_or_works(kind):
     random, state, opened = np.random.default_rng(0), original(kind).state(), 0
     for _ in range(ROUNDS):
@@ -84,11 +88,5 @@ def test_a_well_formed_file_with_altered_contents_is_refused_or_works(kind):
         with suppress(InputError, Failure):
             net = files.from_state(archive.unpack(data, "file"))
             opened += 1
-            x = random.random((random.choice([1, 70]), 3))
-            assert net.predict(x).shape == (len(x), 2)
-            net.predict(x[0].astype(np.float32))
-            net.jacobian(x[0])
-            net.partial_fit(x[0], [0.5, 0.5])
-            if kind == "mlp":
-                net.quantize().predict(x)
+            use(net, random)
     assert 0 < opened < ROUNDS

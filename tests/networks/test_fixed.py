@@ -1,6 +1,5 @@
 """Fixed point: its integers against exact arithmetic, its overflow budget, and its distance from float."""
 
-import os
 from unittest import mock
 
 import numpy as np
@@ -10,11 +9,12 @@ from hypothesis import strategies as st
 
 import nnedge
 from nnedge import MLP, InputError
-from nnedge.kernel import Struct, lib, pointer, widths
+from nnedge.kernel import Struct, lib, pointer
 from nnedge.networks.fixed import FixedMLP
 from nnedge.networks.network import Scaling
 from nnedge.networks.shape import ACTIVATIONS, Activation
 from tests.networks import reference
+from tests.networks.reference import every_width, on_width
 
 
 def from_words(inputs, input_bits, layers, weights, linear_path=0):
@@ -42,7 +42,7 @@ def test_each_activation_is_accurate_at_every_argument(name):
     assert np.abs(net.predict_words(x)[:, 0] - exact).max() <= 2.5
 
 
-@pytest.mark.parametrize("width", widths())
+@every_width
 @given(data=st.data())
 def test_every_width_gives_the_boards_integers_for_any_words(width, data):
     sizes = data.draw(st.lists(st.integers(1, 4) | st.integers(1, 140), min_size=2, max_size=4))
@@ -55,7 +55,7 @@ def test_every_width_gives_the_boards_integers_for_any_words(width, data):
     random = np.random.default_rng(sum(sizes))
     largest = data.draw(st.sampled_from([500, 32767]))
     weights = random.integers(-largest, largest + 1, MLP(sizes, linear_path=path).shape.weight_count)
-    with mock.patch.dict(os.environ, NNEDGE_WIDTH=width):
+    with on_width(width):
         net = from_words(sizes[0], data.draw(st.integers(0, 15)), layers, weights, path)
     for x in random.integers(-32768, 32768, (3, sizes[0])).astype(np.int16):
         assert np.array_equal(net.predict_words(x), board_forward(net.words, x))
@@ -101,12 +101,12 @@ def test_steps_far_below_one_word_add_up():
 )
 def test_learning_follows_floating_point(name, output, linear_path, seed):
     fixed = MLP([3, 7, 5, 2], name, seed, output=output, linear_path=linear_path).quantize()
-    net, random = fixed.to_float(), np.random.default_rng(seed)
-    x, y, start = random.uniform(-1, 1, (10, 3)), random.uniform(0, 1, (10, 2)), net.weights
+    net, random = MLP.from_fixed(fixed), np.random.default_rng(seed)
+    x, y, start = random.uniform(-1, 1, (10, 3)), random.uniform(0.7, 1, (10, 2)), net.weights
     for each in (net, fixed):
         each.partial_fit(x, y, rate=0.02, momentum=0.7)
     assert np.abs(net.weights - start).max() > 0.005
-    assert fixed.to_float().weights == pytest.approx(net.weights, abs=1e-3)
+    assert fixed.weights == pytest.approx(net.weights, abs=1e-3)
 
 
 def wavy(rows, seed, inputs, outputs):
@@ -123,7 +123,7 @@ def test_predictions_are_within_a_thousandth_of_the_span_even_past_the_training_
     assert (np.abs(net.quantize().predict(fresh) - net.predict(fresh)) <= 1e-3 * np.ptp(y, axis=0)).all()
 
 
-@pytest.mark.parametrize(("activation", "gain"), [("relu", 3), ("tanh", 4), ("gaussian", 3)])
+@pytest.mark.parametrize(("activation", "gain"), [("sigmoid", 5), ("relu", 3), ("tanh", 4), ("gaussian", 3)])
 def test_a_steep_network_trades_headroom_for_accuracy(activation, gain):
     net, x = MLP([3, 12, 12, 1], activation), np.random.default_rng(0).uniform(-1.4, 1.4, (5000, 3))
     net.weights = gain * net.weights

@@ -1,20 +1,16 @@
 """Every vector width against the NumPy reference and finite differences."""
 
-import os
-from unittest import mock
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nnedge import MLP
-from nnedge.kernel import lib, pointer, widths
+from nnedge.kernel import lib, pointer
 from nnedge.networks.network import Scaling
 from nnedge.networks.shape import ACTIVATIONS, Activation
 from tests.networks import reference
-
-every_width = pytest.mark.parametrize("width", widths())
+from tests.networks.reference import every_width, on_width
 
 
 @st.composite
@@ -28,7 +24,7 @@ def designs(draw, names, widest):
 
 def build(width, design):
     sizes, activations, linear_path = design
-    with mock.patch.dict(os.environ, NNEDGE_WIDTH=width):
+    with on_width(width):
         net = MLP(sizes, activations, linear_path=linear_path)
     random = np.random.default_rng(sum(sizes))
     net.weights = net.weights + random.normal(0, 0.05, net.shape.weight_count)
@@ -85,9 +81,8 @@ def test_a_step_is_the_gradient_plus_momentum(width, design):
         change = 0.002 * ((target - y) / net.scaling[1].scale ** 2) @ by_weights + 0.6 * change
         net.partial_fit(x, target, rate=0.002, momentum=0.6)
         np.testing.assert_allclose(net.weights - before, change, atol=1e-6)
-    assert net.predict(x) == pytest.approx(
-        reference.predict(net, x), abs=2e-5
-    )  # so the padding is still zero
+    # Wrong if the padding is no longer zero.
+    assert net.predict(x) == pytest.approx(reference.predict(net, x), abs=2e-5)
 
 
 @every_width

@@ -98,6 +98,18 @@ def test_no_rows_and_bad_settings(name):
             type(net)(layers)
 
 
+@pytest.mark.parametrize("name", ["RBF", "Elman", "Adaline", "Perceptron"])
+def test_partial_fit_alone_learns_in_engineering_units(name):
+    x, fresh = np.random.default_rng(1).uniform([900, 0.1], [1100, 0.3], (2, 3000, 2))
+    y, wanted = (rows @ [[1], [1000]] - 1200 for rows in (x, fresh))
+    if name == "Perceptron":
+        y, wanted = np.sign(y), np.sign(wanted)
+    net = getattr(nnedge, name)(LAYERS[name])
+    for row, target in zip(x, y, strict=True):
+        net.partial_fit(row, target)
+    assert np.abs(net.predict(fresh) - wanted).mean() < 0.2 * wanted.std()
+
+
 @learners
 def test_threads_that_learn_and_predict_at_once_lose_no_step(name):
     net, alone, rows = fitted(name), fitted(name), samples(name, y=Y[::-1])

@@ -1,16 +1,12 @@
-import os
-from unittest import mock
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nnedge import RBF
-from nnedge.kernel import widths
 from nnedge.networks.competitive import place_units
 from nnedge.networks.network import Scaling
-from tests.networks.reference import differences, rebar
+from tests.networks.reference import differences, every_width, on_width, rebar
 
 
 def reference(net, x, weights):
@@ -33,11 +29,11 @@ def rmse(net, x, y):
     return np.sqrt(np.mean((net.predict(x) - y) ** 2))
 
 
-@pytest.mark.parametrize("width", widths())
+@every_width
 @settings(max_examples=15)
 @given(st.integers(1, 18), st.integers(1, 35), st.integers(1, 5), st.booleans(), st.integers(1, 70))
 def test_outputs_and_derivatives_match_the_reference(width, inputs, units, outputs, linear_path, rows):
-    with mock.patch.dict(os.environ, NNEDGE_WIDTH=width):
+    with on_width(width):
         net = RBF([inputs, units, outputs], linear_path=linear_path)
     random = np.random.default_rng(units)
     net.weights = random.normal(0, 0.5, net.shape.weight_count)

@@ -1,20 +1,17 @@
-import os
-from unittest import mock
-
 import numpy as np
 import pytest
 
 from nnedge import SOM
-from nnedge.kernel import widths
 from nnedge.networks.competitive import SPAN, RadialLayer
+from tests.networks.reference import every_width, on_width
 
 
-@pytest.mark.parametrize("width", widths())
+@every_width
 @pytest.mark.parametrize("radius", [0, 0.5, 1.7, 9])
 def test_competition_matches_the_reference(width, radius):
     random = np.random.default_rng(0)
     centres, x = random.normal(size=(35, 3)), random.normal(size=(50, 3)).astype(np.float32)
-    with mock.patch.dict(os.environ, NNEDGE_WIDTH=width):
+    with on_width(width):
         layer = RadialLayer(centres)
     layer.compete(x, np.arange(50), 0.3, 7, radius)
     places = np.indices((5, 7)).reshape(2, -1).T

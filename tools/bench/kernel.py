@@ -2,7 +2,6 @@
 
 import ctypes
 import subprocess
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,8 +13,8 @@ from numpy.typing import NDArray
 from nnedge import MLP
 from nnedge.kernel import address, aligned, chosen_width, widths
 from tools.bench.timing import Burst, compare, race
+from tools.cross.build import INCLUDES, ROOT
 
-ROOT = Path(__file__).parents[2]
 RATE, MOMENTUM = ctypes.c_float(0.002), ctypes.c_float(0.5)
 WORKS = "forward", "training step", "fixed forward"
 TARGETS = {(6, 12, 12, 1): (6, 6, 4), (16, 32, 32, 2): (13, 12, 15), (32, 128, 128, 4): (18, 14, 30)}
@@ -29,28 +28,18 @@ def main() -> None:
     print(f"From C, on {width}")
     with TemporaryDirectory() as folder:
         libraries = _build(Path(folder), "float"), _build(Path(folder), "fixed")
-        for sizes in [*TARGETS, *([] if "--quick" in sys.argv else OTHER_SHAPES)]:
+        for sizes in [*TARGETS, *OTHER_SHAPES]:
             for number, pair in enumerate(_contenders(sizes, *libraries, Path(folder) / "fixed.net")):
                 best = race(dict(zip(("ours", "FANN"), pair, strict=True)), 1.0 if sizes in TARGETS else 0.2)
                 target = share * TARGETS[sizes][number] if share and sizes in TARGETS else None
-                compare(
-                    f"{'-'.join(map(str, sizes))} {WORKS[number]}", best["ours"], "FANN", best["FANN"], target
-                )
+                work = f"{'-'.join(map(str, sizes))} {WORKS[number]}"
+                compare(work, best["ours"], "FANN", best["FANN"], target)
 
 
 def _build(folder: Path, arithmetic: str) -> ctypes.CDLL:
     library = folder / f"{arithmetic}.so"
-    flags = [
-        "-O2",
-        "-shared",
-        "-fPIC",
-        f"-D{arithmetic.upper()}",
-        f"-I{ROOT}/csrc/core",
-        f"-I{ROOT}/csrc/host",
-    ]
-    subprocess.run(
-        ["cc", *flags, Path(__file__).with_name("loops.c"), f"-l{arithmetic}fann", "-o", library], check=True
-    )
+    command = ["cc", "-O2", "-shared", "-fPIC", *INCLUDES, f"-D{arithmetic.upper()}", "-o", str(library)]
+    subprocess.run([*command, Path(__file__).with_name("loops.c"), f"-l{arithmetic}fann"], check=True)
     return ctypes.CDLL(str(library))
 
 
@@ -60,21 +49,16 @@ def _contenders(sizes: tuple[int, ...], floats: Any, fixed: Any, file: Path) -> 
     floats.fann_save_to_fixed(fann, bytes(file))
     fann_fixed = ctypes.c_void_p(fixed.fann_create_from_file(bytes(file)))
 
-    net = MLP(sizes)
+    net, random = MLP(sizes), np.random.default_rng(0)
+    x, y = (random.uniform(-1, 1, (64, n)).astype(np.float32) for n in (sizes[0], sizes[-1]))
     quantized = net.quantize()
-    packed, work = quantized._core.c, aligned(net._core.c.work_count, np.float32)
-    x, y = (
-        np.random.default_rng(0).uniform(-1, 1, (64, n)).astype(np.float32) for n in (sizes[0], sizes[-1])
-    )
-    words, signals = quantized.encode(x).ravel(), aligned(packed.signal_count, np.int16)
-    fann_words = (x[0] * 1024).astype(np.int32)
+    words, wide = quantized.encode(x).ravel(), (x[0] * 1024).astype(np.int32)
+    ours, packed = net._core, quantized._core
+    work, signals = aligned(ours.c.work_count, np.float32), aligned(packed.c.signal_count, np.int16)
     return [
-        (_burst(floats.our_forward, net._core, x[0].copy(), work), _burst(floats.fann_forward, fann, x[0].copy())),
-        (_burst(floats.our_steps, net._core, x, y, RATE, MOMENTUM, work), _burst(floats.fann_steps, fann, x, y)),
-        (
-            _burst(fixed.our_forward, quantized._core, words, signals),
-            _burst(fixed.fann_forward, fann_fixed, fann_words),
-        ),
+        (_burst(floats.our_forward, ours, x[0].copy(), work), _burst(floats.fann_forward, fann, x[0].copy())),
+        (_burst(floats.our_steps, ours, x, y, RATE, MOMENTUM, work), _burst(floats.fann_steps, fann, x, y)),
+        (_burst(fixed.our_forward, packed, words, signals), _burst(fixed.fann_forward, fann_fixed, wide)),
     ]
 
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from time import process_time
-from timeit import Timer
 from typing import Any
 
 import numpy as np
@@ -12,15 +10,15 @@ from nnedge import RBF, SOM, Adaline, Elman, Hopfield, Perceptron
 from nnedge.records import Array
 from tools.bench.choosing import lag, rmse, wave
 from tools.bench.peers import peer
-from tools.bench.timing import compare, race
+from tools.bench.timing import compare, long_calls, race
 
 Work = Callable[[], object]
 random = np.random.default_rng(0)
 
 
 def versus(work: str, ours: Work, **peers: Work) -> None:
-    """Against the fastest of the peers, in processor time, as a fit is too long to dodge other work."""
-    bursts = {name: Timer(call, timer=process_time).timeit for name, call in {"ours": ours, **peers}.items()}
+    """Against the fastest of the peers."""
+    bursts = {name: long_calls(call) for name, call in {"ours": ours, **peers}.items()}
     seconds = race(bursts, 0.3, least_turns=2)
     fastest = min(peers, key=seconds.__getitem__)
     compare(work, seconds["ours"], fastest, seconds[fastest], target=2)
@@ -52,10 +50,8 @@ def elman(units: int) -> None:
     torch = peer("torch")
     torch.set_num_threads(1)
     (u, y), (fresh, wanted), name = lag(1000, 0), lag(1000, 1), f"Elman 1-{units}-1"
-    net, layers = (
-        Elman([1, units, 1]),
-        torch.nn.ModuleList([torch.nn.RNN(1, units), torch.nn.Linear(units, 1)]),
-    )
+    net = Elman([1, units, 1])
+    layers = torch.nn.ModuleList([torch.nn.RNN(1, units), torch.nn.Linear(units, 1)])
     inputs, targets, unseen = (torch.tensor(rows, dtype=torch.float32) for rows in (u, y, fresh))
 
     def run(rows: Any) -> Any:
@@ -149,18 +145,16 @@ def hopfield(units: int) -> None:
 
 
 def main() -> None:
-    peer("sklearn.cluster")  # brings threadpoolctl, and loads the libraries that it must limit
-    with peer("threadpoolctl").threadpool_limits(1):
-        rbf(2, 40, 2000)
-        rbf(4, 200, 10_000)
-        elman(8)
-        elman(48)
-        som(5, 6, 2000)
-        som(20, 15, 10_000)
-        rules(6, 1000)
-        rules(50, 20_000)
-        hopfield(100)
-        hopfield(1000)
+    rbf(2, 40, 2000)
+    rbf(4, 200, 10_000)
+    elman(8)
+    elman(48)
+    som(5, 6, 2000)
+    som(20, 15, 10_000)
+    rules(6, 1000)
+    rules(50, 20_000)
+    hopfield(100)
+    hopfield(1000)
 
 
 if __name__ == "__main__":

@@ -35,9 +35,7 @@ def peer(module: str) -> Any:
     try:
         return import_module(module)
     except ModuleNotFoundError:
-        python = Path(paths["scripts"]) / "python"
-        subprocess.run(
-            [python, "-m", "pip", "install", "--quiet", REQUIREMENTS[module.split(".")[0]]], check=True
-        )
+        pip = Path(paths["scripts"]) / "pip"
+        subprocess.run([pip, "install", "--quiet", REQUIREMENTS[module.split(".")[0]]], check=True)
         sys.path_importer_cache.clear()
         return import_module(module)

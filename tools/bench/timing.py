@@ -15,6 +15,11 @@ def calls(work: Callable[[], object] | str, **names: Any) -> Burst:
     return Timer(work, globals=names).timeit
 
 
+def long_calls(work: Callable[[], object]) -> Burst:
+    """Times by the processor's clock, for work too long to dodge other programs."""
+    return Timer(work, timer=time.process_time).timeit
+
+
 def race(contenders: Mapping[str, Burst], seconds: float = 0.5, least_turns: int = 3) -> dict[str, float]:
     """Each contender's seconds for one piece of work, in its quickest burst."""
     counts = {}
@@ -41,6 +46,5 @@ def compare(work: str, ours: float, peer: str, theirs: float, target: float | No
     """Print one line of a benchmark."""
     ratio = theirs / ours
     verdict = "" if target is None else f"  target {target:g}×{'' if ratio >= target else '  MISSED'}"
-    print(
-        f"{work:44} {duration(ours):>9}  {peer:12} {duration(theirs):>9} {ratio:7.1f}×{verdict}", flush=True
-    )
+    times = f"{duration(ours):>9}  {peer:12} {duration(theirs):>9}"
+    print(f"{work:44} {times} {ratio:7.1f}×{verdict}", flush=True)

@@ -2,23 +2,19 @@
 
 import subprocess
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
-from time import process_time
-from timeit import Timer
 
 import numpy as np
 
 from examples import paper_experiment
 from nnedge import MLP
 from nnedge.records import Array
-from tools.bench.kernel import TARGETS
 from tools.bench.peers import peer
-from tools.bench.timing import Burst, calls, compare, duration, race
+from tools.bench.timing import calls, compare, duration, long_calls, race
 
 SIZES = [6, 12, 12, 1]
 GOAL = 1e-6  # with the flow scaled to 0..1, as in the paper
@@ -33,17 +29,14 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 
 def main() -> None:
     _to_goal()
-    _quantized()
     for rows in (1000, 10_000):
         x, y = paper_experiment.history(rows)
-        seconds = race({"fit": _cpu(partial(MLP(SIZES).fit, x, y, iterations=50))}, 0)["fit"]
+        seconds = race({"fit": long_calls(partial(MLP(SIZES).fit, x, y, iterations=50))}, 0)["fit"]
         print(f"fit, 50 steps on {rows:,} rows: {duration(seconds)}")
-    kilobytes = int(
-        subprocess.run([sys.executable, "-c", PEAK_MEMORY], capture_output=True, check=True).stdout
-    )
+    kilobytes = int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY]))
     print(f"fit of 32-128-128-4 on 20,000 rows: {kilobytes / 1000:.0f} MB for the whole process")
     for arithmetic in ("float", "fixed"):
-        seconds = race({"ours": _cpu(partial(paper_experiment.trained, arithmetic == "fixed"))}, 0, 1)["ours"]
+        seconds = long_calls(partial(paper_experiment.trained, arithmetic == "fixed"))(1)
         compare(f"the paper's 7,000 passes, {arithmetic}", seconds, "its 486", 8 * 60)
     commands = {
         "import nnedge": [sys.executable, "-c", "import nnedge"],
@@ -58,11 +51,6 @@ def main() -> None:
         print(f"{name}: {duration(seconds)}")
 
 
-def _cpu(work: Callable[[], object]) -> Burst:
-    """Work this long is timed by the processor's clock, which other programs disturb less."""
-    return Timer(work, timer=process_time).timeit
-
-
 def _to_goal() -> None:
     """The peers get inputs already scaled, and are told nothing but the same goal."""
     x, flows = paper_experiment.history(400)
@@ -72,35 +60,15 @@ def _to_goal() -> None:
     for seed in SEEDS:
         net = MLP(SIZES, seed=seed)
         contenders = {
-            "ours": _cpu(partial(net.fit, x, y, goal=4 * GOAL)),  # network units span 2
-            "PyTorch": _cpu(partial(_torch, standard, y, seed)),
-            "scikit-learn": _cpu(partial(_scikit, standard, y, seed)),
+            "ours": long_calls(partial(net.fit, x, y, goal=4 * GOAL)),  # network units span 2
+            "PyTorch": long_calls(partial(_torch, standard, y, seed)),
+            "scikit-learn": long_calls(partial(_scikit, standard, y, seed)),
         }
         times.append(race(contenders, 1, 2))
         assert np.mean((net.predict(x)[:, 0] - y) ** 2) <= GOAL
     ours = median(each["ours"] for each in times)
     for name in ("PyTorch", "scikit-learn"):
         compare("fit to an MSE of 1e-6, 400 rows", ours, name, median(each[name] for each in times), 15)
-
-
-def _quantized() -> None:
-    """On a curved function with noise, over fresh rows that pass the training range by 5% at each end."""
-    random = np.random.default_rng(0)
-    for sizes in TARGETS:
-        x, fresh = random.random((500, sizes[0])), random.uniform(-0.05, 1.05, (20_000, sizes[0]))
-        y = (
-            np.sin(3 * x[:, :1] * x[:, 1 : sizes[-1] + 1])
-            + x[:, -1:]
-            + random.normal(0, 0.02, (500, sizes[-1]))
-        )
-        shares = {}
-        for activation in ("sigmoid", "tanh", "relu", "gaussian"):
-            net = MLP(sizes, activation).fit(x, y, iterations=150)
-            shares[activation] = (
-                abs(net.quantize().predict(fresh) - net.predict(fresh)) / np.ptp(y, axis=0)
-            ).max()
-        figures = ", ".join(f"{activation} {share:.3%}" for activation, share in shares.items())
-        print(f"{net.shape} fixed less float, at worst, of the span: {figures}")
 
 
 class _Reached(Exception):
@@ -133,15 +101,9 @@ def _torch(x: Array, y: Array, seed: int) -> None:
 
 def _scikit(x: Array, y: Array, seed: int) -> None:
     regressor = peer("sklearn.neural_network").MLPRegressor
-    model = regressor(
-        hidden_layer_sizes=SIZES[1:-1],
-        activation="logistic",
-        solver="lbfgs",
-        alpha=0,
-        tol=0,
-        max_iter=5000,
-        random_state=seed,
-    )
+    patient = {"alpha": 0, "tol": 0, "max_iter": 5000}
+    model = regressor(hidden_layer_sizes=SIZES[1:-1], activation="logistic", solver="lbfgs", **patient)
+    model.random_state = seed
     loss_and_gradient = model._loss_grad_lbfgs
 
     def watched(*arguments: object) -> object:

@@ -12,7 +12,8 @@ SOURCES = [
     *(CSRC / "host" / f"nn_{name}.c" for name in ("linear", "mlp", "packed", "width")),
     *sorted(CSRC.glob("host/vector/*.c")),
 ]
-FLAGS = ["-std=gnu99", "-Wall", "-Wextra", "-Werror", f"-I{CSRC}/core", f"-I{CSRC}/host"]
+INCLUDES = [f"-I{CSRC}/core", f"-I{CSRC}/host"]
+FLAGS = ["-std=gnu99", "-Wall", "-Wextra", "-Werror", *INCLUDES]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
