@@ -154,7 +154,12 @@ def test_the_watchdog_takes_a_hung_uno_to_its_safe_values(uno):
 def test_the_microbit_firmware_as_shipped_keeps_time_and_pulses_its_pin(tmp_path):
     need("cortex-m")
     with Microbit(make_firmware("microbit", tmp_path)) as board:
-        flashed(board, safe=(10, 50))
+
+        def takes_an_image():  # this firmware drops a frame if the emulator is held up in the middle of it
+            with suppress(PortError):
+                return flashed(board, safe=(10, 50))
+
+        eventually(takes_an_image)
         for level in (0, 1, 0):
             eventually(lambda level=level: board.level(HEATER) == level)
 

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import termios
 import time
 import tty
 from abc import ABC, abstractmethod
@@ -26,6 +27,10 @@ class Emulator(ABC):
         # Holding the host's end open keeps the line up between one host and the next.
         self._board_end, self.line = os.openpty()
         tty.setraw(self.line)
+        # QEMU turns output processing back on, which must then not add a return to each 0x0A.
+        settings = termios.tcgetattr(self.line)
+        settings[tty.OFLAG] = 0
+        termios.tcsetattr(self.line, termios.TCSANOW, settings)
         self.url = f"board://{os.ttyname(self.line)}"
 
     def __enter__(self) -> Self:
@@ -38,13 +43,10 @@ class Emulator(ABC):
         os.close(self.line)
 
     def wait(self, seconds: float) -> None:
-        """Until the firmware has run for that long."""
-        until = self.time_run() + seconds
-        while (left := until - self.time_run()) > 0:
+        """By the board's clock."""
+        until = self.clock() + seconds
+        while (left := until - self.clock()) > 0:
             time.sleep(min(left, 0.01))
-
-    def time_run(self) -> float:
-        return self.clock()
 
     @staticmethod
     @abstractmethod

@@ -7,7 +7,13 @@ from pathlib import Path
 
 from tools.emulators.emulator import HERE, Emulator, make_firmware
 
-_WRAPPED = ("board_read_analog", "board_erase_slot", "board_write_storage", "bridge_poll")
+_WRAPPED = (
+    "board_read_analog",
+    "board_erase_slot",
+    "board_write_storage",
+    "board_milliseconds",
+    "bridge_poll",
+)
 _GPIO_OUT, _GPIO_DIRECTION = 0x50000504, 0x50000514
 _RAM = 0x20000000
 _PULSE_PERIOD = 10000  # µs
@@ -15,7 +21,7 @@ _TICKS_PER_INSTRUCTION = 16e6 * 64e-9  # under -icount shift=6
 
 
 class Microbit(Emulator):
-    """Analogue inputs, waits, power cuts and counts need the firmware from `build`; the rest works on any."""
+    """Analogue inputs, power cuts, counts and a steady clock need the firmware from `build`."""
 
     @staticmethod
     def build(folder: Path) -> Path:
@@ -26,6 +32,7 @@ class Microbit(Emulator):
         super().__init__(firmware)
         listing = subprocess.check_output(["arm-none-eabi-nm", firmware], text=True)
         self.symbols = {name: int(at, 16) for at, _, name in map(str.split, listing.splitlines())}
+        self._clock = "bench_milliseconds" if "bench_milliseconds" in self.symbols else "milliseconds"
         (self._probes, probes), (self._monitor, monitor) = socket.socketpair(), socket.socketpair()
         options = (
             "-M microbit -accel tcg -display none -nic none "
@@ -74,10 +81,7 @@ class Microbit(Emulator):
         self._ask(f"writel {self.symbols[symbol] + offset} {value}")
 
     def clock(self) -> float:
-        return self.peek("milliseconds") / 1000
-
-    def time_run(self) -> float:
-        return self.peek("bench_served") / 1000
+        return self.peek(self._clock) / 1000
 
     def set_analog(self, pin: int, reading: int) -> None:
         self.poke("bench_analog", reading, 4 * pin)
@@ -99,10 +103,10 @@ class Microbit(Emulator):
     def restart(self) -> bool:
         cut = "bench_writes_left" in self.symbols and self.peek("bench_writes_left") == 1
         mark = 1 << 30
-        self.poke("milliseconds", mark)
+        self.poke(self._clock, mark)
         self._monitor.sendall(b"system_reset\n")
         self._await_prompt()
-        while self.peek("milliseconds") >= mark:
+        while self.peek(self._clock) >= mark:
             time.sleep(0.001)
         self._await_boot()
         return cut

@@ -1,4 +1,4 @@
-/* Linked into the micro:bit firmware, with ld's --wrap, for what QEMU lacks: an ADC and a power switch. */
+/* Linked into the micro:bit firmware by ld's --wrap, for what QEMU lacks: an ADC, a power switch and steady time. */
 #include "board.h"
 
 #define SYSTICK ((volatile uint32_t *)0xE000E010u)
@@ -9,11 +9,13 @@ volatile uint32_t bench_analog[17];
 volatile uint32_t bench_writes_left;
 /* Under QEMU's -icount, SysTick counts instructions. */
 volatile uint32_t bench_timing, bench_longest_turn;
-/* The milliseconds in which the main loop ran. On a busy machine, QEMU's clock goes on without it. */
-volatile uint32_t bench_served;
+/* Only those in which the main loop ran. When a busy machine holds QEMU up, the timer jumps, and the firmware
+   would take a pause in the middle of a frame for a silence on the line. */
+volatile uint32_t bench_milliseconds;
 
 void __real_board_erase_slot(uint16_t offset), __real_board_write_storage(uint16_t offset, uint32_t word);
 void __real_bridge_poll(void);
+uint32_t __real_board_milliseconds(void);
 
 static bool powered(void) {
     if (bench_writes_left == 1) return false;
@@ -22,6 +24,8 @@ static bool powered(void) {
 }
 
 uint16_t __wrap_board_read_analog(uint8_t pin) { return (uint16_t)bench_analog[pin]; }
+
+uint32_t __wrap_board_milliseconds(void) { return bench_milliseconds; }
 
 void __wrap_board_erase_slot(uint16_t offset) {
     if (powered()) __real_board_erase_slot(offset);
@@ -32,10 +36,10 @@ void __wrap_board_write_storage(uint16_t offset, uint32_t word) {
 }
 
 void __wrap_bridge_poll(void) {
-    static uint32_t served_at;
-    uint32_t now = board_milliseconds();
-    bench_served += now != served_at;
-    served_at = now;
+    static uint32_t last_turn_at;
+    uint32_t now = __real_board_milliseconds();
+    bench_milliseconds += now != last_turn_at;
+    last_turn_at = now;
     if (!bench_timing) {
         __real_bridge_poll();
         return;
