@@ -9,30 +9,28 @@ STANDALONE ?= 1
 KERNEL := ../csrc/core
 BRIDGE := core/main.c core/bridge.c core/image.c core/modbus.c core/registers.c
 CONTROL := $(filter-out $(BRIDGE),$(wildcard core/*.c)) $(wildcard $(KERNEL)/*.c)
-HEADERS := $(wildcard core/*.h $(KERNEL)/*.h $(KERNEL)/*.inc)
 FLAGS := -std=c99 -Os -Wall -Wextra -Werror -ffunction-sections -fdata-sections -Wl,--gc-sections -Icore -I$(KERNEL)
 
+# Each build starts afresh, so that a changed setting cannot leave an old binary to be uploaded.
 .PHONY: all uno microbit upload-uno upload-microbit
 all: uno microbit
-uno: $(BUILD)/uno.hex
-microbit: $(BUILD)/microbit.hex
 
-$(BUILD)/uno.hex: boards/uno.c $(BRIDGE) $(HEADERS) | $(BUILD)
-	avr-gcc -mmcu=atmega328p $(FLAGS) -std=gnu99 -DSTANDALONE=0 $(filter %.c,$^) -o $(@:.hex=.elf)
-	avr-objcopy -O ihex $(@:.hex=.elf) $@
-	avr-size $(@:.hex=.elf)
+uno: boards/uno.c $(BRIDGE) | $(BUILD)
+	avr-gcc -mmcu=atmega328p $(FLAGS) -std=gnu99 -DSTANDALONE=0 $(filter %.c,$^) -o $(BUILD)/$@.elf
+	avr-objcopy -O ihex $(BUILD)/$@.elf $(BUILD)/$@.hex
+	avr-size $(BUILD)/$@.elf
 
-$(BUILD)/microbit.hex: boards/microbit.c boards/microbit.ld $(BRIDGE) $(CONTROL) $(HEADERS) | $(BUILD)
+microbit: boards/microbit.c boards/microbit.ld $(BRIDGE) $(CONTROL) | $(BUILD)
 	arm-none-eabi-gcc -mcpu=cortex-m0 -mthumb $(FLAGS) -DSTANDALONE=$(STANDALONE) -nostartfiles \
-		--specs=nano.specs -T boards/microbit.ld $(filter %.c,$^) $(EXTRA) -o $(@:.hex=.elf)
-	arm-none-eabi-objcopy -O ihex $(@:.hex=.elf) $@
-	arm-none-eabi-size $(@:.hex=.elf)
+		--specs=nano.specs -T boards/microbit.ld $(filter %.c,$^) $(EXTRA) -o $(BUILD)/$@.elf
+	arm-none-eabi-objcopy -O ihex $(BUILD)/$@.elf $(BUILD)/$@.hex
+	arm-none-eabi-size $(BUILD)/$@.elf
 
-upload-uno: $(BUILD)/uno.hex
-	avrdude -p atmega328p -c arduino -P $(PORT) -b 115200 -U flash:w:$<:i
+upload-uno: uno
+	avrdude -p atmega328p -c arduino -P $(PORT) -b 115200 -U flash:w:$(BUILD)/uno.hex:i
 
-upload-microbit: $(BUILD)/microbit.hex
-	cp $< "$(DRIVE)/"
+upload-microbit: microbit
+	cp $(BUILD)/microbit.hex "$(DRIVE)/"
 
 $(BUILD):
 	mkdir -p $@
