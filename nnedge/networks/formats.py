@@ -10,6 +10,7 @@ import numpy as np
 
 from nnedge.errors import InputError
 from nnedge.kernel import lib
+from nnedge.networks.arrays import Singles
 from nnedge.networks.cholesky import Cholesky
 from nnedge.networks.fixed_core import FixedCore, Words, weight_bits
 from nnedge.networks.float_core import FloatCore
@@ -17,8 +18,8 @@ from nnedge.networks.shape import Activation, Shape
 from nnedge.records import Array
 
 LARGEST_WORD = 32767
-ACCURACY = 4e-4  # of the outputs' span, on the probes: well within the 0.1% that fresh rows may come to
-PROBES = 1024
+ACCURACY = 5e-4  # of the outputs' span, on the probes: half of what fresh rows may come to
+PROBES, SETS = 1024, 8  # rows in a set of probes. One set guides an attempt, and all of them judge it
 BEYOND = 0.05  # how far they pass each end of the training range, as a share of it
 MAX_COMPENSATED = 2000  # weights; the cost is the cube of this
 
@@ -41,25 +42,41 @@ def usual_reach(inputs: int) -> Array:
 def quantize(shape: Shape, matrices: list[Array], reach: Array) -> Words:
     """The words of nn_fixed.h. `matrices` are those of `MLP.matrices`, and `reach` is as in `usual_reach`.
 
-    A steep network magnifies rounding, so it gives up some headroom for finer steps.
+    A steep network magnifies rounding, so it gives up some headroom for finer steps, and takes the best of
+    several roundings.
     """
     shape = replace(shape, activations=tuple(Activation(a.name) for a in shape.activations))
-    probes, (low, high) = _probes(reach), shape.output_range
-    attempts = [_attempt(shape, matrices, probes, ROOMY)]
-    if attempts[0][0] > ACCURACY * (high - low):
-        with suppress(InputError):  # stretching can take a weight past 16 bits
-            attempts.append(_attempt(*_stretched(shape, matrices, 1.4 * probes), probes, TIGHT))
-    return min(attempts, key=lambda attempt: attempt[0])[1]
+    exact, (low, high) = FloatCore(shape), shape.output_range
+    exact.set_weights(np.concatenate(matrices, axis=None))
+    sets = [_probes(reach, seed) for seed in range(SETS)]
+    best = _attempt(shape, matrices, sets[0], ROOMY)
+    least = _distance(best, exact, sets)
+    with suppress(InputError):  # stretching can take a weight past 16 bits
+        for probes in sets:
+            if least <= ACCURACY * (high - low):
+                break
+            words = _attempt(*_stretched(shape, matrices, 1.4 * probes), probes, TIGHT)
+            if (distance := _distance(words, exact, sets)) < least:
+                best, least = words, distance
+    return best
 
 
-def _probes(reach: Array) -> Array:
+def _probes(reach: Array, seed: int) -> Singles:
     """Rows all over the training range and a little beyond, a quarter of them in its corners."""
-    shares = np.random.default_rng(0).random((PROBES, reach.shape[1]))
+    shares = np.random.default_rng(seed).random((PROBES, reach.shape[1]))
     shares[::4] = shares[::4].round()
-    return np.asarray(reach[0] + (shares * (1 + 2 * BEYOND) - BEYOND) * (reach[1] - reach[0]))
+    return np.asarray(reach[0] + (shares * (1 + 2 * BEYOND) - BEYOND) * (reach[1] - reach[0]), np.float32)
 
 
-def _stretched(shape: Shape, matrices: list[Array], signals: Array) -> tuple[Shape, list[Array]]:
+def _distance(words: Words, exact: FloatCore, sets: list[Singles]) -> float:
+    """The worst gap between fixed and floating point, in network units."""
+    fixed = FixedCore(words)
+    into, back = 2.0 ** fixed.signal_bits[0], 2.0 ** -fixed.signal_bits[-1]
+    gaps = (fixed.predict(np.rint(x * into).astype(np.int16)) * back - exact.run(x) for x in sets)
+    return max(float(np.abs(gap).max()) for gap in gaps)
+
+
+def _stretched(shape: Shape, matrices: list[Array], signals: Singles) -> tuple[Shape, list[Array]]:
     """The same function, with each hidden unit stretched to fill the format that its layer shares."""
     matrices, activations = [matrix.copy() for matrix in matrices], list(shape.activations)
     for number, (matrix, after) in enumerate(pairwise(matrices)):
@@ -78,8 +95,8 @@ def _stretched(shape: Shape, matrices: list[Array], signals: Array) -> tuple[Sha
     return replace(shape, activations=tuple(activations)), matrices
 
 
-def _attempt(shape: Shape, matrices: list[Array], inputs: Array, room: _Headroom) -> tuple[float, Words]:
-    """The worst distance from floating point on these inputs, and the words."""
+def _attempt(shape: Shape, matrices: list[Array], inputs: Singles, room: _Headroom) -> Words:
+    """Layer by layer, the finest formats that leave this room on these inputs."""
     signals = inputs
     signal_bits, product_bits = [_bits(room.inputs * np.abs(inputs).max())], []
     for matrix, activation, width in zip(matrices, shape.activations, shape.sizes, strict=False):
@@ -98,9 +115,7 @@ def _attempt(shape: Shape, matrices: list[Array], inputs: Array, room: _Headroom
     header = [lib.NN_FIXED_VERSION, shape.sizes[0], signal_bits[0], len(matrices), shape.linear_path]
     codes = [activation.code for activation in shape.activations]
     layers = np.column_stack([shape.sizes[1:], codes, product_bits, signal_bits[1:]])
-    words = np.concatenate([header, layers.ravel(), weights]).astype(np.int16)
-    outputs = FixedCore(words).predict(np.rint(inputs * 2.0 ** signal_bits[0]).astype(np.int16))
-    return float(np.abs(outputs / 2.0 ** signal_bits[-1] - signals).max()), words
+    return np.concatenate([header, layers.ravel(), weights]).astype(np.int16)
 
 
 def _bits(largest: float) -> int:
@@ -110,13 +125,13 @@ def _bits(largest: float) -> int:
     return math.floor(math.log2(LARGEST_WORD / largest))
 
 
-def _outputs(matrix: Array, activation: Activation, signals: Array) -> Array:
+def _outputs(matrix: Array, activation: Activation, signals: Singles) -> Singles:
     layer = FloatCore(Shape((len(matrix) - 1, matrix.shape[1]), (activation,), False))
     layer.set_weights(matrix.ravel())
-    return layer.run(signals.astype(np.float32)).astype(np.float64)
+    return layer.run(signals)
 
 
-def _rounded(shape: Shape, weights: Array, steps: Array, probes: Array) -> Array:
+def _rounded(shape: Shape, weights: Array, steps: Array, probes: Singles) -> Array:
     """Round the weights one by one, each time moving the rest so that the outputs change least.
 
     This is Babai's nearest plane. It matters where large weights cancel each other.
@@ -127,7 +142,7 @@ def _rounded(shape: Shape, weights: Array, steps: Array, probes: Array) -> Array
     core, targets = FloatCore(shape), np.zeros((len(probes), shape.sizes[-1]), np.float32)
     core.set_weights(weights)
     system, emphasis = Cholesky(len(words)), np.ones(shape.sizes[-1])
-    curvature = core.normal_equations(probes.astype(np.float32), targets, emphasis, system.space)[0]
+    curvature = core.normal_equations(probes, targets, emphasis, system.space)[0]
     curvature *= steps
     curvature *= steps[:, None]
     if not system.factor(curvature, 1e-3 * (curvature.diagonal() + curvature.diagonal().mean())):

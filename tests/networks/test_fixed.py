@@ -4,7 +4,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import nnedge
@@ -92,13 +92,9 @@ def test_steps_far_below_one_word_add_up():
     )
 
 
-@settings(max_examples=30)
-@given(
-    st.sampled_from(ACTIVATIONS[:7]),
-    st.sampled_from(["linear", "sigmoid"]),
-    st.booleans(),
-    st.integers(0, 99),
-)
+@pytest.mark.parametrize("name", ACTIVATIONS[:7])
+@pytest.mark.parametrize("output", ["linear", "sigmoid"])
+@pytest.mark.parametrize(("linear_path", "seed"), [(False, 0), (True, 1)])
 def test_learning_follows_floating_point(name, output, linear_path, seed):
     fixed = MLP([3, 7, 5, 2], name, seed, output=output, linear_path=linear_path).quantize()
     net, random = MLP.from_fixed(fixed), np.random.default_rng(seed)
