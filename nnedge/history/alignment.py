@@ -31,8 +31,10 @@ class Rhythm:
         step = typical_step(trend.times)
         usual = np.diff(trend.times) < LATE * step
         regular = len(usual) > 0 and usual.mean() >= 0.8
-        repeats = (usual & (trend.values[1:] == trend.values[:-1]) & np.isfinite(trend.values[1:])).sum()
-        return cls(step or np.inf, bool(regular), bool(regular and repeats >= max(3, len(usual) / 50)))
+        repeats = usual & (trend.values[1:] == trend.values[:-1]) & np.isfinite(trend.values[1:])
+        # A log of exceptions, as PI keeps, repeats a value just before it changes, but never twice in a row.
+        scanned = repeats.sum() >= max(3, len(usual) / 50) and (repeats[1:] & repeats[:-1]).any()
+        return cls(step or np.inf, bool(regular), bool(regular and scanned))
 
 
 class Timeline:

@@ -92,4 +92,5 @@ def _without_repeats(trend: Trend, span: float) -> Trend:
     differ = np.pad((entries.max() - entries.min() > span / 1000).to_numpy(), 1)
     trend, last = trend.take(~repeats), entries.last().to_numpy()
     values = np.where(np.isnan(last), trend.values, last)
-    return replace(trend, values=np.where(differ[1:-1] & (differ[:-2] | differ[2:]), CONFLICT, values))
+    in_a_run = differ[:-2] | differ[2:] | (entries.size().to_numpy() > 10)
+    return replace(trend, values=np.where(differ[1:-1] & in_a_run, CONFLICT, values))

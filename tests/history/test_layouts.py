@@ -58,6 +58,7 @@ TIMES = {
     "hours": ("time_h", lambda k: k / 1800),
     "millis": ("millis", lambda k: 2000 * k + 1234),
     "timedelta": ("elapsed", lambda k: f"0 days {timedelta(seconds=2 * k)}"),
+    "before a trigger": ("Time", lambda k: "-" * (k < 5) + str(timedelta(seconds=2 * abs(k - 5)))),
     "jitter": ("time", lambda k: 2 * k + 0.3 * (k % 3 - 1)),
     "drift": ("time", lambda k: 2.03 * k),
     "autumn, with offsets": ("time", AUTUMN),
@@ -304,8 +305,10 @@ def test_workbook(tmp_path):
         wide("Part,temp,steam,feed", str) + "Median,60,50,1000\nStd. Dev.,2,20,150\nCount,90,90,90\n",
         wide("Part,temp,steam,feed\nTarget,60,50,1000\nUSL,70,80,1400\nLower limit,50,20,900", str),
         wide("Grade,temp,steam,feed", lambda k: "Low" if k % 30 else "High"),
+        wide("Part,temp,steam,feed", str) + "\n,60.12,50.34,1000.5\nMoyenne,60,50,1000\n",
+        wide("Lot,temp,steam,feed", "A{}".format).replace("A50,", "A Average,60,50,1000\nA50,"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_every_row_is_a_part_whatever_its_time(tmp_path, text):
     assert_rows(read(tmp_path, text, kind="static"))

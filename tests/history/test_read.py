@@ -12,7 +12,7 @@ from nnedge.history.parse.text import MAX_BYTES
 from nnedge.history.read import read_history
 from nnedge.history.write import write_recording
 from nnedge.records import Recording
-from tests.history.made import VALUES, assert_rows, comma, entries, iso, long, moment, plant, read, wide
+from tests.history.made import TAGS, VALUES, assert_rows, comma, entries, iso, long, moment, plant, read, wide
 
 BUT_20 = [*range(20), *range(21, 90)]
 HOLED = [*range(30), *range(50, 90)]
@@ -114,6 +114,15 @@ def test_one_lost_row_or_one_silent_tag_is_a_gap_too(tmp_path):
         assert_rows(read(tmp_path, long(log=log)), HOLED, (0, 30))
 
 
+def test_a_log_of_exceptions_holds_its_values(tmp_path):
+    """It stores each change, and the last value before it."""
+    values = np.round(60 + np.random.default_rng(0).normal(0, 0.1, (600, 3)).cumsum(axis=0), 1)
+    changes = np.pad(np.diff(values, axis=0) != 0, ((1, 1), (0, 0)), constant_values=True)
+    log = [(k, TAGS[j], values[k, j]) for k, j in np.argwhere(changes[1:] | changes[:-1]).tolist()]
+    recording = read(tmp_path, long(log=log)).recording
+    np.testing.assert_array_equal(np.hstack([recording.controlled, recording.manipulated]), values[:, :2])
+
+
 def test_a_held_value_does_not_cross_a_gap_unless_max_gap_allows(tmp_path):
     text = long(log=[entry for entry in entries(on_change=True) if entry[0] in HOLED])
     assert_rows(read(tmp_path, text), [*range(30), *range(60, 90)], (0, 30))
@@ -209,6 +218,7 @@ REFUSED = {
     "12:59 to 01:00": wide(time=lambda k: f"{moment(k + 1800):%Y-%m-%d %I:%M:%S}"),
     "the nearest is 'Line2/temp'": wide("t_stamp,Line2/temp,steam,feed"),
     "no column for 'feed'; it has only 'temp', 'steam', 'time'": wide("time,temp,steam,"),
+    "'temp' has different values": wide(time=lambda k: "1.74779E+12"),
     "never closed": wide() + '"oops,1,2,3\n',
     "different values for the same time": wide() + wide(number=lambda value: str(value + 5)),
     "outside its range": wide(number=lambda value: str(value + 500)),

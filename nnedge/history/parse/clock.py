@@ -124,12 +124,8 @@ class Clock:
         seconds, step = seconds[entries], typical_step(seconds)
         back = np.flatnonzero(np.diff(seconds) < 0) + 1
         before, after = seconds[back - 1], seconds[back]
-        past_noon = (before % DAY // HOUR == 12) & (after % DAY // HOUR == 1) & (before - after < DAY / 2)
-        if (self.wrap == DAY or self.scale == "local") and 0 < len(back) < 3 * past_noon.sum():
-            raise InputError(
-                "its times go from 12:59 to 01:00, with no AM or PM that can be read. "
-                "Export them on a 24-hour clock or, if these words look garbled, set `encoding`"
-            )
+        if not self.request.static and (self.wrap == DAY or self.scale == "local"):
+            _refuse_twelve_hours(before, after)
         shifts, put_back = np.zeros(len(seconds)), back[:0]
         if self.scale == "local":
             # Summer time ends with an hour of the night that comes twice.
@@ -152,6 +148,16 @@ class Clock:
 def direction(seconds: Array) -> int:
     """-1 if the newest come first."""
     return -1 if np.nansum(np.sign(np.diff(seconds))) < 0 else 1
+
+
+def _refuse_twelve_hours(before: Array, after: Array) -> None:
+    """Sorting would shuffle mornings into afternoons. The arguments are the ends of each step back."""
+    past_twelve = (before % DAY // HOUR == 12) & (after % DAY // HOUR == 1) & (before - after < DAY / 2)
+    if 3 * past_twelve.sum() > len(before):
+        raise InputError(
+            "its times go from 12:59 to 01:00, with no AM or PM that can be read. "
+            "Export them on a 24-hour clock or, if these words look garbled, set `encoding`"
+        )
 
 
 def _rejoined(cells: "dict[Kind, pd.Series[str]]") -> "dict[Kind, pd.Series[str]]":

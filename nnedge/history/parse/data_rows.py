@@ -3,18 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
 from nnedge.errors import InputError
-from nnedge.history.names import likeness, tidy
+from nnedge.history.names import likeness, match, tidy
 from nnedge.history.parse.last_line import could_be_cut, is_cut
 from nnedge.history.parse.layout import Layout
 from nnedge.history.types import Mask, Source
 
+_DIGIT = re.compile(r"\d")
 _SUMMARY = re.compile(  # the label of a row of statistics or limits
-    r"(?i)((grand |sub)?totals?|sum(me)?|gesamt|average|avg|mean|median|mittelwert|count|anzahl|range"
+    r"(?i)((.* |sub)?(totals?|average)|sum(me)?|gesamt|avg|mean|median|mittelwert|count|anzahl|range"
     r"|m(in|ax)(imum)?|st(d|andard)\W*(dev\w*)?|stdev|sigma|variance|[cp]pk)\W*$"
     r"|(?P<limit>target|nominal|setpoint|soll(wert)?|tolerance|[ul][sc]l|low|high|upper|lower)\b\D*$"
 )
@@ -28,7 +30,7 @@ def data_rows(
     if layout.tag_column is not None:
         blocks = _of_wanted_tags(blocks, layout, layout.tag_column, source)
     elif not timed:
-        blocks = (_no_summaries(rows, source) for rows in blocks)
+        blocks = (_no_summaries(rows, layout, source) for rows in blocks)
     return (rows for rows in blocks if len(rows))
 
 
@@ -86,12 +88,17 @@ def _of_wanted_tags(
     source.names += sorted(map(tidy, names))
 
 
-def _no_summaries(rows: pd.DataFrame, source: Source) -> pd.DataFrame:
-    if rows[0].dtype.kind != "O":
-        return rows
-    found = [_SUMMARY.match(str(label)) for label in rows[0].tolist()]
-    # A word such as "High" that comes again is a part's grade.
-    limits = Counter(word[0] for word in found if word and word["limit"])
-    summaries = np.array([word is not None and limits[word[0]] < 2 for word in found], bool)
+def _no_summaries(rows: pd.DataFrame, layout: Layout, source: Source) -> pd.DataFrame:
+    labels, summaries = rows[0], np.zeros(len(rows), bool)
+    if labels.dtype.kind == "O":
+        found = [_SUMMARY.match(str(label)) for label in labels.tolist()]
+        # A word such as "High" that comes again is a part's grade.
+        limits = Counter(word[0] for word in found if word and word["limit"])
+        summaries = np.array([word is not None and limits[word[0]] < 2 for word in found], bool)
+    first = layout.table.sample[0][:20]
+    if not match(layout.request.columns, layout.table.headings[:1]) and all(map(_DIGIT.search, first)):
+        # In any language, the rows at the foot that have no part number or time are no parts.
+        foot = takewhile(lambda label: not _DIGIT.search(str(label)), labels[::-1])
+        summaries[len(rows) - len(list(foot)) :] = True
     source.leave_out(summaries, rows.index, "a row of totals or limits")
     return rows[~summaries]

@@ -82,6 +82,7 @@ def split_stamps(cells: "pd.Series[str]") -> pd.DataFrame:
     hour, minute, second, milli = numeric.to_numpy(float).T
     hour = np.where(np.isnan(half) | (hour > 12), hour, hour % 12 + half)
     seconds = hour * HOUR + minute * 60 + second + milli / 1000
+    seconds[(rest["day"] == "-").to_numpy()[rest_codes]] *= -1  # before a trigger
     # Spreadsheets leave midnight out, so a day alone is a time too.
     timed = np.array(["\n" in text or has_date(text) or text.strip().isdecimal() for text in distinct_rests])
     seconds[~timed[rest_codes] | fields["m"].isna() | (minute >= 60) | (second >= 61)] = np.nan

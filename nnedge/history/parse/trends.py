@@ -98,9 +98,8 @@ class _Reader:
             else:
                 self._add_wide(trends, clock)
         for key, trend in self.source.trends.items():
-            self._settle_marks(
-                trend, np.concatenate(self.doubtful_lines[_ALL_TAGS if tag_column is not None else key])
-            )
+            doubtful_lines = self.doubtful_lines[key if tag_column is None else _ALL_TAGS]
+            self._settle_marks(trend, np.concatenate(doubtful_lines))
         return self.source
 
     def _read_blocks(self) -> None:
@@ -143,9 +142,8 @@ class _Reader:
             values[np.isnan(values)] = BAD_QUALITY  # a time was logged, so the value is not merely unchanged
         if channel.quality is not None:
             heading, stated = self.table.headings[channel.quality], self.request.settings.good_quality
-            values[~is_good(self._labels(channel.quality), heading, stated, channel.own_quality)] = (
-                BAD_QUALITY
-            )
+            good = is_good(self._labels(channel.quality), heading, stated, channel.own_quality)
+            values[~good] = BAD_QUALITY
             self.source.facts.setdefault("quality", f"'{heading}'")
         return values
 
@@ -153,6 +151,7 @@ class _Reader:
         first = next(iter(trends.values()))
         self.source.facts.setdefault("time", "none, so the rows are taken in order")
         if clock is None or (self.by_row and (clock.scale == "elapsed" or np.isnan(first.times).any())):
+            # Keep the rows as they stand, unless they count down.
             way = -1 if (np.diff(first.times) < 0).sum() > 4 * (np.diff(first.times) > 0).sum() else 1
             self.source.trends |= {key: trend.take(np.s_[::way]) for key, trend in trends.items()}
             return
