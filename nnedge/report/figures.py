@@ -73,7 +73,7 @@ class Figures:
             x, results = trials.sensitivity(column)
             return x, "", [(results, "", BLUE)]
         steps = [(*trials.step_response(column, sign), colour) for sign, colour in ((1, BLUE), (-1, ORANGE))]
-        curves = [(change, f"step of {size:+g}", colour) for size, change, colour in steps]
+        curves = [(change, f"{size:+g}", colour) for size, change, colour in steps]
         return *self._axis(len(curves[0][0])), curves
 
     def seen(self) -> Iterator[Chart]:

@@ -132,7 +132,8 @@ def test_a_distrusted_model_is_stored_but_never_made_active(nnedge, tmp_path, mo
             strict.setattr(verdict, "GAIN_MARGIN", 0.5)
             return nnedge(*train, status=1)
 
-    assert "Model 1 is stored in plant.state, and is now the active one" in nnedge(*train)
+    assert "there is no active model" in distrusted()
+    assert "Model 2 is stored in plant.state, and is now the active one" in nnedge(*train)
     said = distrusted()
-    for words in ("Do not use this model", "model 1 stays the active one", "--use 2"):
+    for words in ("Do not use this model", "model 2 stays the active one", "--use 3"):
         assert words in said
