@@ -70,6 +70,12 @@ class Store:
         sql = "SELECT (page_count - freelist_count) * page_size"
         return int(self.query(f"{sql} FROM pragma_page_count, pragma_freelist_count, pragma_page_size")[0][0])
 
+    def check(self) -> None:
+        """Look for damage anywhere. It reads the whole file, so the loop does not wait for it."""
+        with self._explained():
+            if (found := self._db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                raise sqlite3.DatabaseError(found.splitlines()[-1])
+
     def _prepare(self) -> None:
         [(version, tables)] = self.query(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version"

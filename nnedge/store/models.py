@@ -51,6 +51,7 @@ class Models:
 
     def add(self, engine: Engine, training: Training, source: str) -> int:
         """Keep a newly trained model, without making it the active one."""
+        self._store.check()
         summary = {
             "source": source,
             "description": training.model,

@@ -107,6 +107,18 @@ def test_a_damaged_database_is_reported_and_left_alone(tmp_path, keep):
         assert store.path.read_bytes() == damaged
 
 
+def test_training_finds_damage_among_the_samples_and_writes_nothing(tmp_path):
+    with Store(tmp_path) as store:
+        train(store)
+        append(Journal(store, Rebar.plant), range(2000))
+    data = store.path.read_bytes()
+    damaged = data[:-20_000] + bytes(20_000)
+    store.path.write_bytes(damaged)
+    with pytest.raises(Failure, match="damaged"), Store(tmp_path) as store:
+        train(store)
+    assert store.path.read_bytes() == damaged
+
+
 @pytest.mark.parametrize(
     ("sql", "words"), [("PRAGMA user_version = 2", "upgrade"), ("CREATE TABLE other (a)", "not an nnedge")]
 )
