@@ -13,13 +13,14 @@ from nnedge.networks.network import Fit
 from nnedge.networks.shape import Shape
 from nnedge.records import Array
 
-MARQUARDT_WEIGHTS = 400  # each row costs the square of this, so larger networks use Adam
-NARROW_UNITS = 8  # which starts from a fit of so many units
+MARQUARDT_WEIGHTS = 400  # each row costs the square of this
+NARROW_UNITS = 8  # what a larger network tries first
+CLOSE = 1e-4  # of the targets' variance: a mean squared error that Adam would not improve on
 STARTS, STAGES = 3, 4  # the best start goes on through the stages
 ITERATIONS = 14  # of each
 PENALTY = 20.0  # on the squared weights, per unit of the mean squared error so far
 WINDOW = 48  # rows that an error is propagated back through
-WINDOWS = 3000  # the effort of a fit by backpropagation
+WINDOWS = 6000  # the effort of a fit by backpropagation
 
 
 class ElmanCore(FloatCore):
@@ -94,13 +95,22 @@ def learn_row(core: ElmanCore, rows: Singles, target: Singles, rate: float) -> S
 
 def train(core: ElmanCore, x: Singles, y: Singles, random: np.random.Generator) -> Fit:
     """Minimise the error of one free run over all the rows, from an empty context."""
-    if core.shape.weight_count > MARQUARDT_WEIGHTS:
-        narrow = ElmanCore(x.shape[1], min(core.units, NARROW_UNITS), y.shape[1], core.alpha)
-        weights = first_weights(core.shape, random)
-        if narrow.shape.weight_count <= MARQUARDT_WEIGHTS:
-            train(narrow, x, y, random)
-            weights = core.shape.widened_from(narrow.shape, narrow.get_weights(), x.shape[1])
-        return _adam(core, weights, x, y, random)
+    if core.shape.weight_count <= MARQUARDT_WEIGHTS:
+        return _marquardt(core, x, y, random)
+    narrow = ElmanCore(x.shape[1], min(core.units, NARROW_UNITS), y.shape[1], core.alpha)
+    if narrow.shape.weight_count > MARQUARDT_WEIGHTS:
+        return _adam(core, x, y, random)
+    # Levenberg-Marquardt on a few units is far more exact than Adam on all, unless the process needs more.
+    report = _marquardt(narrow, x, y, random)
+    if report.error > CLOSE * y.var(axis=0).mean():
+        wide = _adam(core, x, y, random)
+        if wide.error < report.error:
+            return wide
+    core.set_weights(core.shape.widened_from(narrow.shape, narrow.get_weights(), kept=x.shape[1]))
+    return report
+
+
+def _marquardt(core: ElmanCore, x: Singles, y: Singles, random: np.random.Generator) -> Fit:
     trials, penalty = [], np.full(core.shape.weight_count, PENALTY)
     for _ in range(STARTS):
         core.set_weights(first_weights(core.shape, random))
@@ -114,9 +124,10 @@ def train(core: ElmanCore, x: Singles, y: Singles, random: np.random.Generator) 
     return replace(report, iterations=done)
 
 
-def _adam(core: ElmanCore, weights: Array, x: Singles, y: Singles, random: np.random.Generator) -> Fit:
-    """A step for each window of rows. The best pass is kept, or the start if none improves on it."""
-    core.set_weights(best := weights)
+def _adam(core: ElmanCore, x: Singles, y: Singles, random: np.random.Generator) -> Fit:
+    """A step for each window of rows. The best pass is kept."""
+    best = weights = first_weights(core.shape, random)
+    core.set_weights(weights)
     mean, square = np.zeros_like(weights), np.full_like(weights, 1e-2)
     passes, least = max(WINDOWS * WINDOW // max(len(x), 4 * WINDOW), 3), core.errors(x, y).sum()
     for done in range(passes):

@@ -63,6 +63,16 @@ def test_a_large_network_learns_a_slow_lag_too():
     assert np.median([free_run_error(net, *lag(1000, 9, pole=0.98)) for net in nets]) < 0.1
 
 
+def test_a_process_with_more_lags_than_a_narrow_network_has_units_is_learnt_by_adam():
+    random = np.random.default_rng(0)
+    x, states = random.uniform(-1, 1, (400, 12)).repeat(5, axis=0), np.zeros((2000, 12))
+    for row in range(1, 2000):
+        states[row] = 0.7 * states[row - 1] + 0.3 * x[row]
+    net = Elman([12, 32, 12]).fit(x, states)
+    assert net.last_fit.trainer == "backpropagation through time"
+    assert free_run_error(net, x, states) < 0.2
+
+
 @pytest.fixture(scope="module")
 def fitted():
     return Elman([1, 5, 1], alpha=0.3).fit(*lag(600, 0))

@@ -99,6 +99,22 @@ def test_a_network_widened_from_a_narrow_one_gives_its_outputs_with_units_that_d
     assert MLP([800, 1]).shape.narrowed(700) is None
 
 
+def test_a_large_network_keeps_backpropagations_weights_where_a_narrow_one_would_do_worse():
+    x = np.random.default_rng(0).random((400, 20))
+    net = MLP([20, 40, 20], "tanh").fit(x, x, iterations=200)  # 16 units could not carry 20 signals
+    assert net.last_fit.trainer == "backpropagation"
+    assert np.std(net.predict(x) - x) < 0.2 * x.std()
+
+
+def test_backpropagation_stops_at_its_goal_and_recovers_from_a_rate_that_diverges():
+    for rate in None, 0.005:
+        report = MLP([6, 100, 1], "tanh").fit(X, Y, goal=1e-3, rate=rate).last_fit
+        assert report.iterations < 100 and report.error < 3e-3
+    net = MLP([6, 100, 1], "linear").scale_to(X, Y)
+    net.weights = 6 * net.weights
+    assert net.fit(X, Y, resume=True, iterations=100).last_fit.error < 1e-3
+
+
 def test_an_input_that_could_overflow_is_refused_even_in_place():
     net, x = MLP([2, 3, 2], "relu"), np.full((50, 2), 3e38, np.float32)
     for rows in x, x[0], x.astype(float):

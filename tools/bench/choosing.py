@@ -1,4 +1,4 @@
-"""Benchmark each kind of network's accuracy on small problems (the worst of five seeds), then on lines."""
+"""Benchmark each kind of network's accuracy on small problems: the worst of five seeds."""
 
 from typing import Any
 
@@ -6,8 +6,6 @@ import numpy as np
 
 from nnedge import MLP, RBF, Adaline, Elman, Hopfield
 from nnedge.records import Array
-from tools.bench.lines import TUNED
-from tools.bench.static import PARTS, Trial, parts_off, trained
 
 SEEDS = range(5)
 
@@ -56,15 +54,6 @@ def recalled(count: int, seed: int) -> float:
     return float((Hopfield(100).store(patterns).recall(noisy) == patterns).all(axis=1).mean())
 
 
-def control_lines() -> None:
-    lines = "rebar", "curved", "coater 2×2", "moulding", "wide 4×4"
-    print(f"Parts out of tolerance among {PARTS}")
-    print(f"{'':8}", *(f"{name:>12}" for name in lines))
-    for network in "mlp", "rbf":
-        trials = (Trial(TUNED[name], tables={"model": {"network": network}}) for name in lines)
-        print(f"{network:8}", *(f"{parts_off(trial, trained(trial, 'predictive')):12}" for trial in trials))
-
-
 def main() -> None:
     print("sin(3x)·cos(2y): RMSE, with 4 idle inputs, after a shift of 0.5 at x > 0.5, change at x < 0 in %")
     for kind, hidden in (MLP, [20]), (RBF, [40]), (Adaline, []):
@@ -77,7 +66,6 @@ def main() -> None:
     print("Hopfield of 100 units: patterns recalled exactly from 10% noise")
     for count in 7, 20, 30, 40, 50:
         print(f"  {count:2} stored {min(recalled(count, seed) for seed in SEEDS):9.1%}")
-    control_lines()
 
 
 if __name__ == "__main__":

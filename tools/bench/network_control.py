@@ -1,4 +1,4 @@
-"""Benchmark each `[model] network` on dynamic plants, with the predictive law and no other setting."""
+"""Benchmark each `[model] network` in closed loop, with the predictive law and no other setting."""
 
 from time import process_time
 
@@ -6,21 +6,20 @@ from nnedge.config import Plant
 from nnedge.control.dynamic.engine import DynamicEngine
 from nnedge.sim.loops import LOOPS
 from tools.bench.dynamic import result
+from tools.bench.lines import TUNED
 from tools.bench.rivals import rival_result
+from tools.bench.static import PARTS, Trial, parts_off, trained
 
 
-def main() -> None:
+def dynamic() -> None:
     print("The textbook PID's integrated absolute error over nnedge's, and the seconds that training took")
     print(f"{'':8}", *(f"{name:>16}" for name in LOOPS))
     for network in "mlp", "rbf", "elman":
         cells = []
         for name, kind in LOOPS.items():
             tables = kind().plant.model_dump(exclude_unset=True) | {"model": {"network": network}}
-            engine, history, start = (
-                DynamicEngine(Plant.model_validate(tables)),
-                kind().history(),
-                process_time(),
-            )
+            engine, history = DynamicEngine(Plant.model_validate(tables)), kind().history()
+            start = process_time()
             engine.fit(history, lambda done: None)
             seconds = process_time() - start
             score = rival_result(name, "textbook")[0] / result(kind, engine.state(), 0, network=network)[0]
@@ -28,5 +27,15 @@ def main() -> None:
         print(f"{network:8}", *cells, flush=True)
 
 
+def static() -> None:
+    lines = "rebar", "curved", "coater 2×2", "moulding", "wide 4×4"
+    print(f"Parts out of tolerance among {PARTS}")
+    print(f"{'':8}", *(f"{name:>12}" for name in lines))
+    for network in "mlp", "rbf":
+        trials = (Trial(TUNED[name], tables={"model": {"network": network}}) for name in lines)
+        print(f"{network:8}", *(f"{parts_off(trial, trained(trial, 'predictive')):12}" for trial in trials))
+
+
 if __name__ == "__main__":
-    main()
+    dynamic()
+    static()
