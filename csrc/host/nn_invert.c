@@ -5,7 +5,7 @@
 
 #include "nn_linear.h"
 
-#define PULL 1e-3   /* the cost of one spread from home, beside 1 for a miss of one tolerance */
+#define PULL 1e-3   /* the cost of one spread from nominal, beside 1 for a miss of one tolerance */
 #define REACH 2.0   /* spreads in one step: a tangent means little further off */
 #define SOLVED 1e-4 /* a step that would save less is not worth trying */
 
@@ -54,7 +54,7 @@ static int step_one(const nn_invert *p, int row, const double *results, const do
 
     memset(hessian, 0, sizeof(double) * n * n);
     for (int i = 0; i < n; i++) {
-        const double away = (tried[i] - p->home[i]) / p->spreads[i];
+        const double away = (tried[i] - p->nominal[i]) / p->spreads[i];
         cost += PULL * away * away, gradient[i] = PULL * away, hessian[i * n + i] = PULL;
     }
     for (int o = 0; o < p->outputs; o++) {

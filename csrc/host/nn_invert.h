@@ -8,7 +8,7 @@
 typedef struct {
     int count, inputs, moves, outputs; /* `count` problems; the moves are the last of the inputs */
     const double *tolerances;          /* [outputs] */
-    const double *home, *spreads;      /* [moves]: of equal answers, the fewest spreads from home is taken */
+    const double *nominal, *spreads;   /* [moves]: of equal answers, the fewest spreads from nominal wins */
     const double *low, *high;          /* [moves] */
     const double *setpoints;           /* [count][outputs] */
     double *rows;                      /* [count][inputs]: the moves to try next; within the limits at first */

@@ -28,10 +28,10 @@ static int take_result(const nn_kalman *filter, const double *restrict slope, do
 }
 
 int nn_kalman_update(const nn_kalman *filter, size_t samples, const double *slopes, const double *errors,
-                     const double *noise, const double *reopen) {
+                     const double *noise, const double *added) {
     const size_t n = filter->weights;
     for (size_t sample = 0; sample < samples; sample++) {
-        for (size_t i = 0; i < n; i++) filter->covariance[i * n + i] += reopen[sample * n + i];
+        for (size_t i = 0; i < n; i++) filter->covariance[i * n + i] += added[sample * n + i];
         for (size_t k = sample * filter->results; k < (sample + 1) * filter->results; k++)
             if (!take_result(filter, slopes + k * n, errors[k], noise[k])) return 0;
     }

@@ -17,10 +17,10 @@ typedef struct {
  * slopes  [samples][results][weights]  of each result with respect to the weights
  * errors  [samples][results]           measured minus predicted, with `step` at zero
  * noise   [samples][results]           variances
- * reopen  [samples][weights]           variance that each weight gains just before the sample
+ * added   [samples][weights]           process noise: the variance that each weight gains first
  *
  * Returns 0 if the covariance has stopped being one; the filter is then useless. */
 int nn_kalman_update(const nn_kalman *filter, size_t samples, const double *slopes, const double *errors,
-                     const double *noise, const double *reopen);
+                     const double *noise, const double *added);
 
 #endif

@@ -131,12 +131,12 @@ def test_units_do_not_matter(engine_for, law):
 @both_laws
 @pytest.mark.parametrize("size", [3, -40, 500])
 @pytest.mark.parametrize("learning", [True, False])
-def test_one_wild_result_throws_no_part_off(engine_for, law, size, learning):
+def test_one_outlier_throws_no_part_off(engine_for, law, size, learning):
     loop = Loop(engine_for(CurvedRebar, law), steady(CurvedRebar), learning)
     loop.run(30)
     loop.run(1, lambda truth, reading: truth + size)
     assert loop.run(80).max() < 0.7
-    assert loop.kinds == ["wild-result"] * learning
+    assert loop.kinds == ["outlier"] * learning
 
 
 def test_steady_clogging_is_followed_with_no_lag(engine_for):

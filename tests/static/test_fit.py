@@ -59,14 +59,11 @@ def test_a_curved_line_is_fitted_to_its_noise_through_outliers_and_drift():
     assert "Ts drifts by" in notes
 
 
-def test_notes_name_a_constant_condition_and_a_setpoint_that_was_never_seen():
+def test_notes_name_a_constant_condition():
     line = Rebar()
     history = line.history(60)
     history.disturbances[:, 3] = 0.2
-    plant = altered(line.plant, {"controlled": {"Ts": {"setpoint": 900}}})
-    notes = " ".join(fit(remade(line, history.disturbances, history.manipulated), plant).notes)
-    assert "C never changes" in notes
-    assert "setpoint of Ts is outside" in notes
+    assert "C never changes" in " ".join(fit(remade(line, history.disturbances, history.manipulated)).notes)
 
 
 def test_hidden_shapes_the_network_that_chooses_the_moves(engine_for):

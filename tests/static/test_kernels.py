@@ -7,20 +7,21 @@ from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
 from nnedge import MLP
-from nnedge.control.static.evidence import Evidence
+from nnedge.control.static.causes import Cause
+from nnedge.control.static.hypotheses import Change, Drift, Hypothesis
+from nnedge.control.static.smoother import Smoother
 from nnedge.control.static.solver import Solver
-from nnedge.control.static.stories import Kind, Mark, Story, Wander
 from nnedge.kernel import Struct, lib, pointer
 from nnedge.models.static import StaticModel
 
 seeds, counts = st.integers(0, 10_000), st.integers(1, 4)
 
 
-def kalman(covariance, slopes, errors, noise, reopen):
+def kalman(covariance, slopes, errors, noise, added):
     step, covariance = np.zeros(len(covariance)), covariance.copy()
     arrays = {"step": step, "covariance": covariance, "work": step.copy()}
     state = Struct("nn_kalman", weights=len(step), results=errors.shape[1], **arrays)
-    sound = lib.nn_kalman_update(state.c, len(errors), *map(pointer, (slopes, errors, noise, reopen)))
+    sound = lib.nn_kalman_update(state.c, len(errors), *map(pointer, (slopes, errors, noise, added)))
     return sound, step, covariance
 
 
@@ -47,12 +48,18 @@ def test_the_kalman_update_reports_a_broken_filter(variance, error):
 def test_the_window_ends_where_the_filter_would(seed, results):
     random = np.random.default_rng(seed)
     slopes, errors = random.normal(size=(12, results, 6)), random.normal(size=(12, results))
-    kinds = random.uniform(size=(6, 6))
-    marks = Mark(2, Kind.WILD, 9.0), Mark(5, Kind.SLOPES, 2.0), Mark(8, Kind.NOISY, 1.0)
-    story = Story(marks, Wander(Kind.EFFECT, 0.3))
-    evidence = Evidence(errors, slopes, np.full(results, 0.2), np.eye(6), kinds)
-    _, step, _ = kalman(np.eye(6), slopes, errors, evidence.noise(story), story.reopening(12) @ kinds)
-    assert evidence.steps(story)[0][-1] == pytest.approx(step)
+    process_noise = random.uniform(size=(6, 6))
+    changes = Change(2, Cause.OUTLIER, 9.0), Change(5, Cause.SLOPES, 2.0), Change(8, Cause.NOISE, 1.0)
+    hypothesis = Hypothesis(changes, Drift(Cause.EFFECT, 0.3), inflation=6.0)
+    smoother = Smoother(errors, slopes, np.full(results, 0.2), np.eye(6), process_noise)
+    _, step, _ = kalman(
+        6 * np.eye(6),
+        slopes,
+        errors,
+        smoother.noise(hypothesis),
+        hypothesis.plant_variances(12) @ process_noise,
+    )
+    assert smoother.steps(hypothesis)[0][-1] == pytest.approx(step)
 
 
 @given(seeds, counts, counts)

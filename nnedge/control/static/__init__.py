@@ -1,1 +1,8 @@
-"""Control of part-by-part processes, with a regulator network and a learner network."""
+"""Control of part-by-part processes, on two copies of one network.
+
+The control thread runs `engine.py`. Its regulator network (`regulator.py`) chooses each move, by a search
+(`solver.py`) or in one forward pass (`inverse.py`), and `trim.py` corrects what has not been learnt yet.
+
+The learning thread runs the weight switch (`switch.py`). Its learner network (`learner.py`) trains on the
+sample buffer, with `causes.py`, `hypotheses.py` and `smoother.py` to tell what changed in the plant.
+"""

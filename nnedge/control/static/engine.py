@@ -4,6 +4,7 @@ import numpy as np
 
 from nnedge.archive import State
 from nnedge.config import Plant
+from nnedge.control.limits import Limits
 from nnedge.control.static.learner import INTAKE
 from nnedge.control.static.regulator import Regulator
 from nnedge.control.static.solver import Solver
@@ -20,8 +21,8 @@ RECENT = 64  # samples that wait for the learner; if it lags further, it misses 
 class StaticEngine:
     def __init__(self, plant: Plant, seed: int = 0) -> None:
         self._plant, self._seed = plant, seed
-        self._low, self._high = plant.ranges(plant.manipulated.values())
-        self._max_steps = plant.max_steps
+        self._limits = Limits(plant)
+        self._rate_limited = np.isfinite(plant.max_steps).any()
         self._conditions = len(plant.disturbances)
         self._inputs = self._conditions + len(plant.manipulated)
         self._results = slice(self._inputs, self._inputs + len(plant.controlled))
@@ -55,14 +56,11 @@ class StaticEngine:
         regulator, conditions = snapshot.regulator, situation.disturbances
         offset = self._trim(snapshot)
         aim = situation.setpoints - offset
-        low = np.minimum(np.maximum(situation.applied - self._max_steps, self._low), self._high)
-        high = np.maximum(np.minimum(situation.applied + self._max_steps, self._high), self._low)
-
-        moves, forecast = self._choose(regulator, conditions, aim, low, high)
+        moves, forecast = self._choose(regulator, conditions, aim, *self._window(situation.applied))
         reachable = self._meets(forecast, aim)
-        if not reachable and np.isfinite(self._max_steps).any():
+        if not reachable and self._rate_limited:
             # A setpoint that only max_step holds back is reached a few parts later.
-            reachable = self._meets(self._solve(regulator, conditions, aim, self._low, self._high)[1], aim)
+            reachable = self._meets(self._solve(regulator, conditions, aim, *self._limits.bounds)[1], aim)
         familiar = regulator.region.holds(np.concatenate((conditions, moves)))
         return Decision(moves, (forecast + offset)[None], reachable, familiar)
 
@@ -76,7 +74,7 @@ class StaticEngine:
 
     def state(self) -> State:
         count, rows = self._recent
-        unexplained = min(count - self._switch.snapshot.outlook.explained, len(rows))
+        unexplained = min(count - self._switch.snapshot.prior.explained, len(rows))
         return self._switch.state() | {"count": count, "recent": rows[len(rows) - unexplained :]}
 
     def restore(self, state: State) -> None:
@@ -85,7 +83,7 @@ class StaticEngine:
     def _start(self, switch: WeightSwitch, count: int, rows: Array) -> None:
         self._switch = switch
         self._recent = count, rows
-        self._units = switch.learner.tolerances
+        self._units = switch.learner.tolerances  # the stated ones, unless those are missing or absurd
         tags = self._plant.controlled.values()
         self._tolerances = np.array(
             [tag.tolerance or unit for tag, unit in zip(tags, self._units, strict=True)]
@@ -101,11 +99,18 @@ class StaticEngine:
 
     def _trim(self, snapshot: Snapshot) -> Array | float:
         count, rows = self._recent
-        if count == snapshot.outlook.explained:
+        if count == snapshot.prior.explained:
             return 0.0
-        rows = rows[snapshot.outlook.explained - count :]
+        rows = rows[snapshot.prior.explained - count :]
         errors = rows[:, self._results] - snapshot.regulator.predict(rows[:, : self._inputs])
-        return trim(errors / self._units, snapshot.outlook) * self._units
+        return trim(errors / self._units, snapshot.prior) * self._units
+
+    def _window(self, applied: Array) -> tuple[Array, Array]:
+        limits = self._limits
+        if not self._rate_limited:
+            return limits.low, limits.high
+        low, high = limits.window(applied)
+        return limits.clip(low), limits.clip(high)
 
     def _choose(
         self, regulator: Regulator, conditions: Array, aim: Array, low: Array, high: Array
@@ -122,7 +127,7 @@ class StaticEngine:
         self, regulator: Regulator, conditions: Array, aim: Array, low: Array, high: Array
     ) -> tuple[Array, Array]:
         moves, forecast = self._solver.solve(
-            regulator.tangent, conditions, aim, regulator.model.home, low, high
+            regulator.linearised, conditions, aim, regulator.model.nominal_moves, low, high
         )
         return moves[0], forecast[0]
 

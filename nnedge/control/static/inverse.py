@@ -1,7 +1,7 @@
 """The paper's inverse network: conditions and setpoints in, moves out.
 
-It is taught from the forward model. In closed loop every result lies near the setpoint, so an inverse
-trained on the samples themselves forgets how much move a change of result takes.
+It is trained on examples from the forward model. In closed loop every result lies near the setpoint, so an
+inverse trained on the samples themselves forgets how much move a change of result takes.
 """
 
 import numpy as np
@@ -15,34 +15,34 @@ from nnedge.networks.network import Scaling
 from nnedge.records import Array
 
 MAX_UNITS = 20
-LESSONS = 640
+EXAMPLES = 640
 ERROR_GOAL = 0.02  # tolerances, root mean square
 PENALTY = 1e-3  # on each squared weight, beside a squared miss of ERROR_GOAL
-# Multiplications that a teaching may take, and its most steps of Levenberg-Marquardt.
+# Multiplications that a training may take, and its most steps of Levenberg-Marquardt.
 FIRST_EFFORT, LATER_EFFORT = (4e10, 300), (1e9, 12)
 
 
-def new_inverse(plant: Plant, seed: int) -> MLP:
+def first_network(plant: Plant, model: StaticModel, region: Region, tolerances: Array, seed: int) -> MLP:
     inputs, moves = len(plant.disturbances) + len(plant.controlled), len(plant.manipulated)
     hidden = plant.model.hidden if plant.model.network == "mlp" else None
     units = min(2 * inputs + moves + 6, MAX_UNITS)
     network = MLP([inputs, *(hidden or [units]), moves], "tanh", seed, linear_path=True)
     require_small(network)
-    network.weights = network.weights / 2  # gentle units bend least where there are no lessons
-    return network
+    network.weights = network.weights / 2  # gentle units bend least where there are no examples
+    return retrained(network, plant, model, region, tolerances, plant.setpoints[None], FIRST_EFFORT)
 
 
-def taught(
+def retrained(
     inverse: MLP,
     plant: Plant,
     model: StaticModel,
     region: Region,
     tolerances: Array,
-    lately: Array,
-    effort: tuple[float, int],
+    recent: Array,
+    effort: tuple[float, int] = LATER_EFFORT,
 ) -> MLP:
-    """A copy of `inverse` that has learnt to invert `model`. `lately` holds rows of recent setpoints."""
-    inputs, moves, gains = _lessons(plant, model, region, tolerances, lately)
+    """A copy of `inverse` that has learnt to invert `model`. `recent` holds rows of setpoints."""
+    inputs, moves, gains = _examples(plant, model, region, tolerances, recent)
     conditions = len(plant.disturbances)
     # Scaled as the worn forward model is, the same weights stay right when an actuator weakens.
     of_inputs, of_results = model.merged().scaling
@@ -57,30 +57,30 @@ def taught(
     return network.fit(inputs, moves, resume=True, goal=goal, iterations=steps, penalty=PENALTY * goal)
 
 
-def _lessons(
-    plant: Plant, model: StaticModel, region: Region, tolerances: Array, lately: Array
+def _examples(
+    plant: Plant, model: StaticModel, region: Region, tolerances: Array, recent: Array
 ) -> tuple[Array, Array, Array]:
     """Inputs, moves and mean gains. Half cover the whole working range, and half the latest setpoints."""
-    random = np.random.default_rng(0)  # like lessons every time, so that the last weights are a good start
+    random = np.random.default_rng(0)  # like examples every time, so that the last weights are a good start
     conditions = len(plant.disturbances)
-    typical = model.matching(region.typical(LESSONS // 2, random))
-    rows = np.vstack([typical, region.anywhere(LESSONS // 2, random)])
+    typical = model.worn_rows(region.typical(EXAMPLES // 2, random))
+    rows = np.vstack([typical, region.anywhere(EXAMPLES // 2, random)])
     # The box's corners give results far from any that were recorded, so all setpoints are typical ones.
     setpoints = np.tile(model.predict(typical), (2, 1))
-    setpoints[::2] = lately[np.linspace(len(lately) - 1, 0, LESSONS // 2).round().astype(int)]
+    setpoints[::2] = recent[np.linspace(len(recent) - 1, 0, EXAMPLES // 2).round().astype(int)]
 
     low, high = plant.ranges(plant.manipulated.values())
     forward = model.merged()
-    moves, _ = Solver(LESSONS, model, tolerances).solve(
+    moves, _ = Solver(EXAMPLES, model, tolerances).solve(
         lambda tried: forward.linearise(tried, by_weights=False)[:2],
         rows[:, :conditions],
         setpoints,
-        model.home,
+        model.nominal_moves,
         low,
         high,
     )
     # At a limit the inverse has a corner, which a smooth network cannot follow.
     smooth = ((low < moves) & (moves < high)).all(axis=1)
     kept = smooth if smooth.mean() > 0.2 else slice(None)
-    gains = model.gains(rows[:32])[:, conditions:]
+    gains = model.actuator_gains(rows[:32])
     return np.hstack([rows[:, :conditions], setpoints])[kept], moves[kept], gains

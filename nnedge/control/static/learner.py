@@ -1,4 +1,4 @@
-"""The learner network: a Kalman filter on the forward model's weights, fed through the sample buffer."""
+"""The learner network: a Kalman filter on the forward model's parameters, fed through the sample buffer."""
 
 import copy
 from itertools import pairwise
@@ -9,25 +9,25 @@ import numpy as np
 from nnedge.archive import State
 from nnedge.config import Plant
 from nnedge.control.buffer import SampleBuffer
-from nnedge.control.static import stories
-from nnedge.control.static.evidence import Evidence
-from nnedge.control.static.stories import Kind, Story
-from nnedge.control.static.trim import Outlook
+from nnedge.control.static.causes import Cause
+from nnedge.control.static.hypotheses import Hypothesis, other_changes, other_drifts, suspect_rows
+from nnedge.control.static.smoother import Smoother
+from nnedge.control.static.trim import TrimPrior
 from nnedge.kernel import Struct, lib, pointer
 from nnedge.models.static import StaticModel, inputs_of
-from nnedge.records import Array, Sample
+from nnedge.records import Array, Recording, Sample
 
-WINDOW = 40  # samples whose story may still be revised; fewer with many results, to bound the work
+WINDOW = 40  # samples whose hypothesis may still be revised; fewer past four results, to bound the work
 INTAKE = 24  # new samples in one round
 LONGEST_REST = 8  # samples
 ERROR_GOAL = 2.5  # standard deviations of the noise
 LEAST_NOISE = 0.1  # tolerances: the model's own misfit is noise too
 NOISE_MEMORY = 40  # samples
-REVISIONS = 4  # of the story in one round
+REVISIONS = 4  # of the hypothesis in one round
 
 
 class Learner:
-    """The filter takes a sample for good only as it leaves the window, with the story that then stands.
+    """The filter takes a sample for good only as it leaves the window, under the hypothesis then held.
 
     `model` is the filter's estimate plus what the samples still in the window teach. Errors are counted in
     tolerances, and `noise` is their variance.
@@ -40,37 +40,42 @@ class Learner:
         covariance: Array,
         noise: Array,
         tolerances: Array,
-        kinds: Array,
+        process_noise: Array,
     ) -> None:
-        self.model, self.tolerances, self.kinds = model, tolerances, kinds
+        self.model, self.tolerances, self.process_noise = model, tolerances, process_noise
         self.window = int(np.clip(4 * WINDOW // len(noise), LONGEST_REST, WINDOW))
         self.buffer = SampleBuffer(plant, self.window + LONGEST_REST + INTAKE)
-        self.story = Story()
+        self.hypothesis = Hypothesis()
         self.noise = noise.clip(LEAST_NOISE**2)
-        self._doubt = np.zeros_like(noise)
-        self.unsettled = self._untaught = 0  # counts of the newest samples
-        self._wander_age = 0
-        self._settled, self._covariance = model.parameters, covariance.copy()
+        self.in_window = self._untrained = 0  # counts of the newest samples
+        self._prediction_variance = np.zeros_like(noise)
+        self._drift_age = 0
+        self._filtered, self._covariance = model.parameters, covariance.copy()
 
     def learn(self, samples: list[Sample], may_rest: bool = True) -> int:
         """Take up to INTAKE samples. Returns how many it trained on: 0 while it rests at its error goal."""
-        calm = may_rest and self.story.is_calm(self.unsettled)
+        calm = may_rest and self.hypothesis.is_calm(self.in_window)
         for sample in samples:
             self.buffer.add(sample)
-        self.unsettled += len(samples)
-        self._untaught += len(samples)
-        if calm and self._untaught < LONGEST_REST and self._meets_error_goal():
+        self.in_window += len(samples)
+        self._untrained += len(samples)
+        if calm and self._untrained < LONGEST_REST and self._meets_error_goal():
             return 0
         self._train()
-        taught, self._untaught = self._untaught, 0
-        return taught
+        trained, self._untrained = self._untrained, 0
+        return trained
 
-    def outlook(self, taken: int) -> Outlook:
+    def errors(self, model: StaticModel, samples: Recording) -> Array:
+        """Any model's errors, in tolerances."""
+        return (samples.controlled - model.predict(inputs_of(samples))) / self.tolerances
+
+    def trim_prior(self, taken: int) -> TrimPrior:
         """Right after training on the last of `taken` samples."""
-        story, rows = self.story, self.unsettled
-        # The newest result may be wild or the first of a change, so the trim must keep it in mind.
-        explained = taken - int(story.wildness(rows)[-1] > 0)
-        return Outlook(explained, self.noise + story.new_noise(rows)[-1], self._doubt, story.wander.size**2)
+        hypothesis, rows = self.hypothesis, self.in_window
+        # A newest result that looks like an outlier may be the first of a change, so the trim must keep it.
+        explained = taken - (rows - 1 in hypothesis.outliers())
+        noise = self.noise + hypothesis.sensor_variances(rows, outliers=False)[-1]
+        return TrimPrior(explained, noise, self._prediction_variance, hypothesis.drift.size**2)
 
     def copy(self) -> Self:
         twin = copy.copy(self)
@@ -80,109 +85,116 @@ class Learner:
     def state(self) -> State:
         return {
             "model": self.model.state(),
-            "settled": self._settled,
-            "covariance": self._covariance[np.triu_indices(len(self._settled))],
+            "filtered": self._filtered,
+            "covariance": self._covariance[np.triu_indices(len(self._filtered))],
             "noise": self.noise,
             "tolerances": self.tolerances,
-            "kinds": self.kinds,
-            "story": self.story.state(),
+            "process_noise": self.process_noise,
+            "hypothesis": self.hypothesis.state(),
             "buffer": self.buffer.state(),
-            "counts": [self.unsettled, self._untaught, self._wander_age],
+            "counts": [self.in_window, self._untrained, self._drift_age],
         }
 
     @classmethod
     def from_state(cls, plant: Plant, state: State) -> Self:
-        upper = np.triu_indices(len(state["settled"]))
-        covariance = np.empty((len(state["settled"]),) * 2)
+        upper = np.triu_indices(len(state["filtered"]))
+        covariance = np.empty((len(state["filtered"]),) * 2)
         covariance[upper] = covariance.T[upper] = state["covariance"]
         model = StaticModel.from_state(state["model"])
-        learner = cls(plant, model, covariance, state["noise"], state["tolerances"], state["kinds"])
-        learner._settled, learner.story = state["settled"], Story.from_state(state["story"])
-        learner.unsettled, learner._untaught, learner._wander_age = map(int, state["counts"])
+        learner = cls(plant, model, covariance, state["noise"], state["tolerances"], state["process_noise"])
+        learner._filtered, learner.hypothesis = state["filtered"], Hypothesis.from_state(state["hypothesis"])
+        learner.in_window, learner._untrained, learner._drift_age = map(int, state["counts"])
         learner.buffer.restore(state["buffer"])
         return learner
 
     def _meets_error_goal(self) -> bool:
         """Whether the errors since the last training look like noise, each alone and all together."""
-        newest = self.buffer.newest(self._untaught)
-        errors = (newest.controlled - self.model.predict(inputs_of(newest))) / self.tolerances
+        errors = self.errors(self.model, self.buffer.newest(self._untrained))
         worst = np.maximum((errors**2).max(axis=0), errors.sum(axis=0) ** 2 / len(errors))
         return bool((worst < ERROR_GOAL**2 * self.noise).all())
 
     def _train(self) -> None:
-        window = self.buffer.newest(self.unsettled)
-        self._rows, self._results = inputs_of(window), window.controlled
-        predicted, slopes = self.model.with_parameters(self._settled).linearised(self._rows)
-        self._plain = self._evidence(self._results - predicted, slopes)
+        window = self.buffer.newest(self.in_window)
+        predicted, slopes = self.model.with_parameters(self._filtered).linearised(inputs_of(window))
+        plain = self._smoother(window.controlled - predicted, slopes)
 
-        story, evidence = self.story, self._linearised(self.story)
+        hypothesis, smoother = self.hypothesis, self._relinearised(plain, window, self.hypothesis)
         for _ in range(REVISIONS):
-            before, (story, evidence) = story, self._revised(story, evidence)
-            if story == before:
+            if not (better := self._better(hypothesis, smoother, plain, window)):
                 break
-        same = story.wander.size == self.story.wander.size
-        self._wander_age = self._wander_age + self._untaught if same else 0
-        self.story = story
-        steps, trend = evidence.steps(story)
-        self.model = self.model.with_parameters(self._settled + steps[-1])
-        self._review_noise(evidence)
-        self._settle(evidence, trend, self.unsettled - self.window)
+            hypothesis, smoother = better
+        same = hypothesis.drift.size == self.hypothesis.drift.size
+        self._drift_age = self._drift_age + self._untrained if same else 0
+        self.hypothesis = hypothesis
+        steps, trend = smoother.steps(hypothesis)
+        self.model = self.model.with_parameters(self._filtered + steps[-1])
+        self._estimate_noise(smoother)
+        if self.in_window > self.window:
+            self._filter(smoother, trend, self.in_window - self.window)
 
-    def _review_noise(self, evidence: Evidence) -> None:
-        surprises, variances = evidence.surprises(self.story)
-        wild = self.story.wildness(evidence.rows) > 0
-        noise = evidence.noise(self.story)[-1]
-        self._doubt = (noise * (1 - noise / variances[-1])).clip(0) * ~wild[-1]
-        # A wild result counts as a large one, so that a sensor with heavy tails is trusted less.
-        squares = np.where(wild[:, None], 9, surprises**2).clip(max=9)[-self._untaught :]
-        self.noise = (self.noise * (1 + (squares - 1) / NOISE_MEMORY).prod(axis=0)).clip(LEAST_NOISE**2)
+    def _better(
+        self, held: Hypothesis, smoother: Smoother, plain: Smoother, window: Recording
+    ) -> tuple[Hypothesis, Smoother] | None:
+        """The best hypothesis one edit away, if it beats the one held."""
+        suspects = suspect_rows(held, smoother.innovations(held)[0])
+        if not suspects and not held.drift.size:
+            return None
+
+        def cost(hypothesis: Hypothesis, smoother: Smoother) -> float:
+            drift = hypothesis.drift.penalty(self.hypothesis.drift, self._drift_age)
+            return smoother.misfit(hypothesis) + hypothesis.penalty() + drift
+
+        others = [pair for row in suspects for pair in other_changes(held, row, smoother.errors)]
+        others += [(Cause.OFFSET, other) for other in other_drifts(held)]
+        # The best for each cause is then judged again, about its own parameters.
+        leaders: dict[Cause, Hypothesis] = {}
+        for cause, other in sorted(others, key=lambda pair: cost(pair[1], smoother)):
+            leaders.setdefault(cause, other)
+        rivals = [(it, self._relinearised(plain, window, it)) for it in leaders.values() if it != held]
+        best = min([(held, smoother), *rivals], key=lambda pair: cost(*pair))
+        return None if best[0] is held else best
+
+    def _relinearised(self, smoother: Smoother, window: Recording, hypothesis: Hypothesis) -> Smoother:
+        """Results are linear in the weights but not in the wear, so a jump in that takes two Newton steps."""
+        if all(jump.cause == Cause.OFFSET for jump in hypothesis.jumps):
+            return smoother
+        inputs = inputs_of(window)
+        starts = [0, *(jump.row for jump in hypothesis.jumps if jump.row), len(window)]
+        for _ in range(2):
+            steps, _ = smoother.steps(hypothesis)
+            errors, slopes = np.empty_like(smoother.errors), np.empty_like(smoother.slopes)
+            for start, end in pairwise(starts):
+                step, rows = steps[end - 1], slice(start, end)
+                model = self.model.with_parameters(self._filtered + step)
+                predicted, slopes[rows] = model.linearised(inputs[rows])
+                errors[rows] = window.controlled[rows] - predicted + slopes[rows] @ step
+            smoother = self._smoother(errors, slopes)
+        return smoother
+
+    def _smoother(self, errors: Array, slopes: Array) -> Smoother:
+        scaled = errors / self.tolerances, slopes / self.tolerances[:, None]
+        return Smoother(*scaled, self.noise, self._covariance, self.process_noise)
+
+    def _estimate_noise(self, smoother: Smoother) -> None:
+        innovations, variances = smoother.innovations(self.hypothesis)
+        outliers, noise = self.hypothesis.outliers(), smoother.noise(self.hypothesis)[-1]
+        left = (noise * (1 - noise / variances[-1])).clip(0)
+        self._prediction_variance = left * (smoother.rows - 1 not in outliers)
+        # An outlier counts as a large error, so that a sensor with heavy tails is trusted less.
+        squares = (innovations**2).clip(max=9)
+        squares[outliers] = 9
+        growth = (1 + (squares[-self._untrained :] - 1) / NOISE_MEMORY).prod(axis=0)
+        self.noise = (self.noise * growth).clip(LEAST_NOISE**2)
         # That is slow to forget a spell of great noise. Neighbouring errors show at once that it is over.
-        if evidence.rows > 16:
-            jitter = np.median(np.diff(evidence.errors[-16:], axis=0) ** 2, axis=0) + LEAST_NOISE**2
+        if smoother.rows > 16:
+            jitter = np.median(np.diff(smoother.errors[-16:], axis=0) ** 2, axis=0) + LEAST_NOISE**2
             self.noise = np.where(25 * jitter < self.noise, 4 * jitter, self.noise)
 
-    def _revised(self, story: Story, evidence: Evidence) -> tuple[Story, Evidence]:
-        """The best story one edit away. The best of each kind is judged about its own parameters."""
-        suspects = stories.suspect_rows(story, evidence.surprises(story)[0])
-        if not suspects and not story.wander.size:
-            return story, evidence
-
-        def cost(story: Story, evidence: Evidence) -> float:
-            price = story.price() + story.wander.price(self.story.wander, self._wander_age)
-            return evidence.misfit(story) + price
-
-        others = [pair for row in sorted(suspects) for pair in stories.variants(story, row, evidence.errors)]
-        others += [(Kind.OFFSET, wandering) for wandering in stories.wanderings(story)]
-        leaders: dict[Kind, Story] = {}
-        for kind, other in sorted(others, key=lambda pair: cost(pair[1], evidence)):
-            leaders.setdefault(kind, other)
-        finalists = [(other, self._linearised(other)) for other in leaders.values() if other != story]
-        return min([(story, evidence), *finalists], key=lambda pair: cost(*pair))
-
-    def _linearised(self, story: Story) -> Evidence:
-        """Results are linear in the weights but not in the wear, so a change of that takes Newton steps."""
-        evidence = self._plain
-        if any(mark.kind != Kind.OFFSET for mark in story.changes):
-            starts = [0, *(mark.row for mark in story.changes if mark.row), evidence.rows]
-            for _ in range(2):
-                steps, _ = evidence.steps(story)
-                errors, slopes = np.empty_like(evidence.errors), np.empty_like(evidence.slopes)
-                for start, end in pairwise(starts):
-                    step, rows = steps[end - 1], slice(start, end)
-                    model = self.model.with_parameters(self._settled + step)
-                    predicted, slopes[rows] = model.linearised(self._rows[rows])
-                    errors[rows] = self._results[rows] - predicted + slopes[rows] @ step
-                evidence = self._evidence(errors, slopes)
-        return evidence
-
-    def _evidence(self, errors: Array, slopes: Array) -> Evidence:
-        unit = self.tolerances
-        return Evidence(errors / unit, slopes / unit[:, None], self.noise, self._covariance, self.kinds)
-
-    def _settle(self, evidence: Evidence, trend: Array, count: int) -> None:
-        if count <= 0:
-            return
-        step = np.zeros_like(self._settled)
+    def _filter(self, smoother: Smoother, trend: Array, count: int) -> None:
+        """The oldest `count` samples leave the window, and the Kalman filter takes them."""
+        hypothesis, step = self.hypothesis, np.zeros_like(self._filtered)
+        if hypothesis.inflation > 1:
+            self._covariance = smoother.inflated(hypothesis)
         kalman = Struct(
             "nn_kalman",
             weights=len(step),
@@ -191,12 +203,12 @@ class Learner:
             covariance=self._covariance,
             work=np.empty_like(step),
         )
-        reopened = self.story.reopening(evidence.rows) @ self.kinds
-        errors = evidence.errors - np.einsum("rkp,rp->rk", evidence.slopes, trend)
-        arrays = evidence.slopes, errors, evidence.noise(self.story), reopened
+        added = hypothesis.plant_variances(smoother.rows) @ self.process_noise
+        errors = smoother.errors - np.einsum("rkp,rp->rk", smoother.slopes, trend)
+        arrays = smoother.slopes, errors, smoother.noise(hypothesis), added
         if not lib.nn_kalman_update(kalman.c, count, *map(pointer, arrays)):
             raise np.linalg.LinAlgError("the weights' covariance is no longer positive")
-        self._settled = self._settled + step + trend[count - 1]
-        self.noise = self.noise + self.story.new_noise(evidence.rows)[count - 1]
-        self.story = self.story.without_first(count)
-        self.unsettled -= count
+        self._filtered = self._filtered + step + trend[count - 1]
+        self.noise = self.noise + hypothesis.sensor_variances(smoother.rows, outliers=False)[count - 1]
+        self.hypothesis = hypothesis.without_first(count)
+        self.in_window -= count

@@ -29,7 +29,7 @@ class Regulator:
     def predict(self, rows: Array) -> Array:
         return np.asarray(self._predictor.predict(rows))
 
-    def tangent(self, rows: Array) -> tuple[Array, Array]:
+    def linearised(self, rows: Array) -> tuple[Array, Array]:
         """Results and their slopes. In fixed point, the float twin's slopes only steer the search."""
         results, slopes, _ = self._forward.linearise(rows, by_weights=False)
         return results if self._predictor is self._forward else self.predict(rows), slopes

@@ -10,7 +10,7 @@ from nnedge.records import Array
 
 MAX_ITERATIONS = 25
 
-Tangent = Callable[[Array], tuple[Array, Array]]  # rows → results, and their slopes by the inputs
+Linearised = Callable[[Array], tuple[Array, Array]]  # rows → results, and their slopes by the inputs
 
 
 class Solver:
@@ -23,7 +23,7 @@ class Solver:
         self._conditions, self._tried = np.hsplit(self._rows, [conditions])
         self._setpoints, self._forecast = np.zeros((2, count, outputs))
         self._best, self._cost = np.zeros((count, moves)), np.zeros(count)
-        self._home, self._low, self._high = np.zeros((3, moves))
+        self._nominal, self._low, self._high = np.zeros((3, moves))
         self._problem = Struct(
             "nn_invert",
             count=count,
@@ -31,7 +31,7 @@ class Solver:
             moves=moves,
             outputs=outputs,
             tolerances=tolerances.copy(),
-            home=self._home,
+            nominal=self._nominal,
             spreads=model.network.scaling[0].scale[conditions:].copy(),
             low=self._low,
             high=self._high,
@@ -44,18 +44,24 @@ class Solver:
         )
 
     def solve(
-        self, tangent: Tangent, conditions: Array, setpoints: Array, home: Array, low: Array, high: Array
+        self,
+        linearised: Linearised,
+        conditions: Array,
+        setpoints: Array,
+        nominal: Array,
+        low: Array,
+        high: Array,
     ) -> tuple[Array, Array]:
         """The moves whose results are nearest the setpoints, and those results, a row for each problem.
 
-        The search starts from `home`, so the answer does not depend on earlier moves.
+        The search starts from `nominal`, so the answer does not depend on earlier moves.
         """
         self._conditions[:], self._setpoints[:] = conditions, setpoints
-        self._home[:], self._low[:], self._high[:] = home, low, high
-        self._tried[:] = self._best[:] = np.minimum(np.maximum(home, low), high)
+        self._nominal[:], self._low[:], self._high[:] = nominal, low, high
+        self._tried[:] = self._best[:] = np.minimum(np.maximum(nominal, low), high)
         self._cost.fill(np.inf)
         for _ in range(MAX_ITERATIONS):
-            results, slopes = tangent(self._rows)
+            results, slopes = linearised(self._rows)
             if not lib.nn_invert_step(self._problem.c, pointer(results), pointer(slopes)):
                 break
         return self._best.copy(), self._forecast.copy()

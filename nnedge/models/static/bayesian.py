@@ -1,16 +1,22 @@
-"""Fitting with no tuning: the data set the noise and the penalty on each group of weights (MacKay, 1992)."""
+"""Training with Bayesian regularisation (MacKay, 1992), so that nothing is tuned.
+
+Steps of Levenberg-Marquardt alternate with new estimates of the noise and of the penalty on each group of
+weights. The fit is robust to outliers, and takes out an unmeasured drift.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nnedge.networks.cholesky import Cholesky
+from nnedge.networks.damping import Damping
 from nnedge.networks.layered import Layered
 from nnedge.records import Array
 
-WILD = 4.0  # standard deviations past which a row is taken for a mistake
+OUTLIER = 4.0  # standard deviations past which a row is taken for a mistake
 ROUNDS = 40
-STEPS = 3  # of Levenberg-Marquardt between two updates of the penalties
+STEPS = 3  # of Levenberg-Marquardt in a round
 PENALTIES = (1e-3, 1e12)
 GROWTH = 3.0  # of a penalty in one round: any faster, and a curve is pruned before it is found
 
@@ -25,10 +31,11 @@ class Examples:
         return Examples(self.inputs[rows], self.results[rows], self.ramps[rows])
 
 
-class EvidenceFit:
+class BayesianFit:
     """A network being fitted. Its parameters are the weights that are free, then the heights of the ramps.
 
     `groups` numbers each weight's group, in which all share a penalty; -1 holds a weight still.
+    `noise` is each result's standard deviation, and `evidence` the logarithm of the marginal likelihood.
     """
 
     def __init__(
@@ -36,18 +43,31 @@ class EvidenceFit:
     ) -> None:
         self.network, self.noise, self._least_noise = network, noise, least_noise
         self.free = np.flatnonzero(groups >= 0)
-        self._spreads = network.scaling[1].scale
-        drifts = groups.max() + 1 + np.tile(np.arange(len(noise)), ramps)
-        self._groups = np.unique(np.concatenate([groups[self.free], drifts]), return_inverse=True)[1]
-        self._parameters = np.concatenate([network.weights[self.free], np.zeros(len(drifts))])
-        self._penalties = np.concatenate([np.ones(len(self.free)), np.full(len(drifts), 1e4)])
-        self._damping = 1.0
         self.evidence = -np.inf
-        self._of_data = np.zeros((len(self._parameters),) * 2)  # the cost's curvature, less the penalties
+        self._scales = network.scaling[1].scale
+        # Hidden weights serve every result. The parameters after them serve each result in turn.
+        self._hidden = len(self.free) - network.shape.split(groups)[-1].size
+        of_heights = np.tile(np.arange(len(noise)), ramps)
+        groups = np.concatenate([groups[self.free], groups.max() + 1 + of_heights])
+        self._groups = np.unique(groups, return_inverse=True)[1]
+        self._parameters = np.concatenate([network.weights[self.free], np.zeros(len(of_heights))])
+        self._penalties = np.concatenate([np.ones(len(self.free)), np.full(len(of_heights), 1e4)])
+        self._curvature = np.zeros((len(groups), len(groups)))  # of the errors' cost, without the penalties
+        self._damping = Damping(1.0, least=1e-2)
+
+    def run(self, examples: Examples) -> None:
+        system = Cholesky(len(self._parameters))
+        for _ in range(ROUNDS):
+            for _ in range(STEPS):
+                self._descend(examples, system)
+            before = self.evidence
+            self._reestimate(examples, system)
+            if abs(self.evidence - before) < 0.02 * len(self.noise) ** 2:
+                break
 
     def drift(self, examples: Examples) -> Array:
         heights = self._parameters[len(self.free) :].reshape(-1, len(self.noise))
-        drift: Array = examples.ramps @ heights * self._spreads
+        drift: Array = examples.ramps @ heights * self._scales
         return drift
 
     def errors(self, examples: Examples) -> Array:
@@ -55,67 +75,74 @@ class EvidenceFit:
         return errors
 
     def covariance(self, weights: NDArray[np.intp], least_prior: Array) -> Array:
-        """How unsure some weights are while the others stand still, if each had at least a given variance."""
+        """That of the output layer's `weights` while the rest stand still, given a floor on their prior."""
         chosen = np.r_[np.searchsorted(self.free, weights), len(self.free) : len(self._parameters)]
         penalties = self._penalties[chosen]
         penalties[: len(weights)] = penalties[: len(weights)].clip(max=1 / least_prior)
-        covariance: Array = np.linalg.inv(self._of_data[np.ix_(chosen, chosen)] + np.diag(penalties))
+        covariance: Array = np.linalg.inv(self._curvature[np.ix_(chosen, chosen)] + np.diag(penalties))
         return (covariance + covariance.T)[: len(weights), : len(weights)] / 2
 
-    def run(self, examples: Examples) -> None:
-        for _ in range(ROUNDS):
-            for _ in range(STEPS):
-                slopes, cost = self._descend(examples)
-            before = self.evidence
-            self._weigh(examples, slopes, cost)
-            if abs(self.evidence - before) < 0.02 * len(self.noise) ** 2:
-                break
-
-    def _descend(self, examples: Examples) -> tuple[Array, float]:
-        """One step. Returns the slopes before it, in units of the noise, and the cost after it."""
-        rows, results = examples.results.shape
-        errors = self.errors(examples) / self.noise
-        trust = WILD / np.maximum(np.abs(errors), WILD)
-        by_weights = self.network.linearise(examples.inputs)[2][..., self.free]
-        by_heights = np.kron(examples.ramps, np.diag(self._spreads)).reshape(rows, results, -1)
-        slopes = np.concatenate([by_weights, by_heights], axis=2) * (trust / self.noise)[..., None]
-        slopes = slopes.reshape(rows * results, -1)
-        self._of_data = slopes.T @ slopes
-        curvature = self._of_data + np.diag(self._penalties)
-        downhill = slopes.T @ (errors * trust).ravel() - self._penalties * self._parameters
+    def _descend(self, examples: Examples, system: Cholesky) -> None:
         start, cost = self._parameters, self._cost(examples)
-        for _ in range(12):
-            self._set(start + np.linalg.solve(curvature + self._damping * np.eye(len(start)), downhill))
-            if (lower := self._cost(examples)) <= cost + 1e-3:
-                self._damping /= 3
-                return slopes, lower
-            self._damping = max(4 * self._damping, 1e-2)
-        self._set(start)
-        self._damping = 1.0
-        return slopes, cost
+        self._curvature, downhill = self._normal_equations(examples)
+        downhill -= self._penalties * start
+
+        def attempt(damping: float) -> tuple[float, None]:
+            if not system.factor(self._curvature, self._penalties + damping):
+                return np.inf, None
+            self._set(start + system.solve(downhill))
+            return self._cost(examples), None
+
+        # The margin is for the rounding of the network's single precision.
+        if not self._damping.step(cost + 1e-3, attempt):
+            self._set(start)
+
+    def _normal_equations(self, examples: Examples) -> tuple[Array, Array]:
+        """The upper triangle of J'J, and J'e. Taking a result at a time skips the slopes that are zero."""
+        errors = self.errors(examples) / self.noise
+        trust = OUTLIER / np.maximum(np.abs(errors), OUTLIER)
+        by_weights = self.network.linearise(examples.inputs)[2]
+        curvature, downhill = np.zeros_like(self._curvature), np.zeros_like(self._parameters)
+        hidden, results = self._hidden, len(self.noise)
+        for result in range(results):
+            own = slice(hidden + result, None, results)
+            weights = by_weights[:, result].take(np.r_[self.free[:hidden], self.free[own]], axis=1)
+            slopes = np.hstack([weights, examples.ramps * self._scales[result]])
+            slopes *= trust[:, [result]] / self.noise[result]
+            block, pull = slopes.T @ slopes, (errors * trust)[:, result] @ slopes
+            curvature[:hidden, :hidden] += block[:hidden, :hidden]
+            curvature[:hidden, own], curvature[own, own] = block[:hidden, hidden:], block[hidden:, hidden:]
+            downhill[:hidden] += pull[:hidden]
+            downhill[own] = pull[hidden:]
+        curvature.ravel()[:: len(curvature) + 1] *= 1 + 1e-12  # or rounding could make it indefinite
+        return curvature, downhill
 
     def _cost(self, examples: Examples) -> float:
-        """Squares, but only their logarithm for a wild row, so that it cannot bend the fit."""
+        """Squares, but only their logarithm for an outlier, so that it cannot bend the fit."""
         squares = (self.errors(examples) / self.noise) ** 2
-        tamed = np.minimum(squares, WILD**2) + WILD**2 * np.log(np.maximum(squares / WILD**2, 1))
+        tamed = np.minimum(squares, OUTLIER**2) + OUTLIER**2 * np.log(np.maximum(squares / OUTLIER**2, 1))
         return float(tamed.sum() + self._penalties @ self._parameters**2)
 
-    def _weigh(self, examples: Examples, slopes: Array, cost: float) -> None:
-        curvature = self._of_data + np.diag(self._penalties)
-        covariance = np.linalg.inv(curvature)
-        occam = np.linalg.slogdet(curvature)[1] - np.log(self._penalties).sum()
-        self.evidence = -(cost + occam) / 2 - len(examples.results) * np.log(self.noise).sum()
+    def _reestimate(self, examples: Examples, system: Cholesky) -> None:
+        """The evidence as things stand, and then the penalties and the noise that would raise it."""
+        if not system.factor(self._curvature, self._penalties):
+            return
+        rows, results = examples.results.shape
+        occam = np.log(system.pivots() / self._penalties).sum()
+        self.evidence = -(self._cost(examples) + occam) / 2 - rows * np.log(self.noise).sum()
 
-        determined = (1 - self._penalties * covariance.diagonal()).clip(1e-9)
+        # How far the data, and not its penalty, decide each parameter: the degrees of freedom that it spends.
+        determined = (1 - self._penalties * system.variances()).clip(1e-9)
         sizes = np.bincount(self._groups, self._parameters**2) + 1e-20
         wanted = (np.bincount(self._groups, determined) / sizes).clip(*PENALTIES)[self._groups]
         self._penalties = np.minimum(wanted, GROWTH * self._penalties)
 
+        shared, own = np.split(determined, [self._hidden])
+        freedom = (1 - (shared.sum() / results + own.reshape(-1, results).sum(axis=0)) / rows).clip(0.05)
         errors = np.abs(self.errors(examples))
-        leverage = ((slopes @ covariance) * slopes).sum(axis=1).reshape(errors.shape)
-        freedom = (1 - leverage.mean(axis=0)).clip(0.05)
-        sound = errors <= WILD * 1.48 * np.median(errors, axis=0).clip(self._least_noise)
-        variance = (errors**2 * sound).sum(axis=0) / sound.sum(axis=0) / freedom
+        robust_deviation = 1.48 * np.median(errors, axis=0).clip(self._least_noise)
+        inliers = errors <= OUTLIER * robust_deviation
+        variance = (errors**2 * inliers).sum(axis=0) / inliers.sum(axis=0) / freedom
         self.noise = np.sqrt(variance).clip(self._least_noise)
 
     def _set(self, parameters: Array) -> None:

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
-from math import comb
 
 import numpy as np
 
 from nnedge.config import Plant
-from nnedge.errors import InputError
 from nnedge.models import checks
-from nnedge.models.static.bayesian import WILD, EvidenceFit, Examples
+from nnedge.models.static.bayesian import OUTLIER, BayesianFit, Examples
 from nnedge.models.static.model import StaticModel, inputs_of
+from nnedge.models.static.refusals import require_excitation, require_open_loop
 from nnedge.models.static.region import Region
 from nnedge.models.static.search import Search, stated_tolerances
 from nnedge.records import Array, Path, Progress, Recording, Training
@@ -38,7 +36,7 @@ def fit_model(plant: Plant, recording: Recording, seed: int, progress: Progress)
     random = np.random.default_rng(seed)
     used = np.sort(random.permutation(len(recording))[:count])
     examples = Examples(inputs[used], recording.controlled[used], _ramps(count))
-    _require_causes(plant, examples)
+    require_excitation(plant, examples)
 
     held = random.permutation(count) < HELD_OUT * count
     linear, best = Search(plant, examples[~held], random).run(progress)
@@ -47,14 +45,14 @@ def fit_model(plant: Plant, recording: Recording, seed: int, progress: Progress)
 
     model = StaticModel.unworn(best.network, len(plant.manipulated))
     # If the tolerance is missing, very wide or lost in the noise, the noise says how well we can do.
-    swings = best.network.scaling[1].scale
-    tolerances = stated_tolerances(plant).clip(best.noise / 3, np.maximum(3 * best.noise, 0.02 * swings))
-    covariance = _covariance(best, model, tolerances / swings)
-    gains, doubts = _gains(model, covariance, examples.inputs)
-    _require_open_loop(plant, recording, gains[:, conditions:])
-    checks.require_signs(plant, gains[:, conditions:], doubts[:, conditions:])
+    scales = best.network.scaling[1].scale
+    tolerances = stated_tolerances(plant).clip(best.noise / 3, np.maximum(3 * best.noise, 0.02 * scales))
+    covariance = _covariance(best, model, tolerances / scales)
+    gains, gain_errors = _gains(model, covariance, examples.inputs)
+    require_open_loop(plant, recording, gains[:, conditions:])
+    checks.require_signs(plant, gains[:, conditions:], gain_errors[:, conditions:])
 
-    sound = (np.abs(best.errors(examples)) <= WILD * best.noise).all(axis=1)
+    inliers = (np.abs(best.errors(examples)) <= OUTLIER * best.noise).all(axis=1)
     training = Training(
         model=f"{best.network.shape}" + (", linear so far" if best is linear else ""),
         held_out=used[held],
@@ -66,9 +64,9 @@ def fit_model(plant: Plant, recording: Recording, seed: int, progress: Progress)
             for row, target in enumerate(plant.controlled)
             for column, source in enumerate([*plant.disturbances, *plant.manipulated])
         ),
-        notes=tuple(_notes(plant, recording, examples, best, int((~sound).sum()))),
+        notes=tuple(_notes(plant, recording, examples, best, int((~inliers).sum()))),
     )
-    region = Region.of(examples.inputs[sound], best.network.scaling[0].scale)
+    region = Region.of(examples.inputs[inliers], best.network.scaling[0].scale)
     return Fitted(model, covariance, best.noise, tolerances, region, training)
 
 
@@ -79,53 +77,7 @@ def _ramps(rows: int) -> Array:
     return ramps
 
 
-def _require_causes(plant: Plant, examples: Examples) -> None:
-    conditions, moves = np.hsplit(examples.inputs, [len(plant.disturbances)])
-    checks.require_movement(plant, moves)
-    for name, column in zip(plant.controlled, examples.results.T, strict=True):
-        if not np.ptp(column):
-            raise InputError(
-                f"{name} stays at {column[0]:g} through the history, so nothing shows what acts on it: "
-                "check its sensor and its column, and record while the actuators are moved by hand"
-            )
-    # A recipe may be a curve or a table, so it gets as many terms as the rows can bear.
-    causes = centred = conditions - conditions.mean(axis=0)
-    for degree in (2, 3, 4):
-        if conditions.size and 2 * (comb(conditions.shape[1] + degree, degree) + moves.shape[1]) < min(
-            len(moves), 600
-        ):
-            terms = combinations_with_replacement(centred.T, degree)
-            causes = np.column_stack([causes, *(np.prod(term, axis=0) for term in terms)])
-    checks.require_own_moves(plant, moves, causes, "the conditions")
-
-
-def _require_open_loop(plant: Plant, recording: Recording, gains: Array) -> None:
-    """Moves that answer the last result mirror an unmeasured load, and so hide their own effect.
-
-    Then the gain must agree with the one shown by what is new in each move, given all of the part before.
-    """
-    inputs, results, conditions = inputs_of(recording), recording.controlled, len(plant.disturbances)
-    freedom = len(inputs) - 2 * inputs.shape[1] - results.shape[1] - 2
-    for index, name in enumerate(plant.manipulated):
-        move = inputs[1:, conditions + index]
-        known = np.hstack([np.delete(inputs[1:], conditions + index, axis=1), inputs[:-1]])
-        all_known = np.hstack([known, results[:-1]])
-        new = checks.unexplained(move, all_known)
-        feedback = checks.unexplained(move, known).var() / max(new.var(), 1e-12 * move.var()) - 1
-        if feedback < max(0.25, 12 * results.shape[1] / freedom):
-            continue
-        left = checks.unexplained(results[1:], all_known)
-        size = max(float(new @ new), 1e-300)
-        shown = new @ left / size
-        doubt = np.linalg.norm(left - np.outer(new, shown), axis=0) / np.sqrt(freedom * size)
-        if not (np.abs(gains[:, index] - shown) + 2 * doubt < np.abs(shown) / 2).any():
-            raise InputError(
-                f"in the history {name} mostly answers the last part's result, which shows the controller "
-                f"and not the process: record while {name} is moved by hand, or run `nnedge steptest`"
-            )
-
-
-def _covariance(fit: EvidenceFit, model: StaticModel, tolerances: Array) -> Array:
+def _covariance(fit: BayesianFit, model: StaticModel, tolerances: Array) -> Array:
     """What the history left open stays open: a gentle curve, and any slope."""
     layer = model.output_layer
     least_prior = np.ones(layer.shape)
@@ -136,30 +88,28 @@ def _covariance(fit: EvidenceFit, model: StaticModel, tolerances: Array) -> Arra
 def _gains(model: StaticModel, covariance: Array, rows: Array) -> tuple[Array, Array]:
     """The mean slope of each result by each input, and its standard error."""
     rows = rows[:: len(rows) // 200 + 1]
-    doubts = []
+    errors = []
     for step in np.diag(0.1 * model.network.scaling[0].scale):
         change = (model.linearised(rows + step)[1] - model.linearised(rows - step)[1]).mean(axis=0)
-        doubts.append(np.sqrt(((change @ covariance) * change).sum(axis=1).clip(0)) / (2 * step.sum()))
-    return model.gains(rows), np.column_stack(doubts)
+        errors.append(np.sqrt(((change @ covariance) * change).sum(axis=1).clip(0)) / (2 * step.sum()))
+    return model.gains(rows), np.column_stack(errors)
 
 
 def _notes(
-    plant: Plant, recording: Recording, examples: Examples, fit: EvidenceFit, wild: int
+    plant: Plant, recording: Recording, examples: Examples, fit: BayesianFit, outliers: int
 ) -> Iterator[str]:
     if len(examples.results) < len(recording):
         yield f"{len(examples.results):,} of the {len(recording):,} rows were used, drawn at random."
-    if wild:
-        yield f"{wild} of the rows lie far from the rest, and had next to no say in the fit."
+    if outliers:
+        yield f"{outliers} of the rows lie far from the rest, and had next to no say in the fit."
     for name, column in zip(plant.disturbances, recording.disturbances.T, strict=True):
         if not np.ptp(column):
             yield f"{name} never changes in the history, so its effect will be learnt when it first does."
     if len(plant.manipulated) < len(plant.controlled):
         yield "There are fewer actuators than results: the moves give the least miss, counted in tolerances."
     drifts = np.ptp(fit.drift(examples), axis=0)
-    columns = zip(plant.controlled.items(), recording.controlled.T, fit.noise, drifts, strict=True)
-    for (name, tag), column, noise, drift in columns:
-        if not column.min() <= tag.setpoint <= column.max():
-            yield f"The setpoint of {name} is outside the recorded {column.min():g} to {column.max():g}."
+    columns = zip(plant.controlled.items(), fit.noise, drifts, strict=True)
+    for (name, tag), noise, drift in columns:
         if tag.tolerance and noise > tag.tolerance / 2:
             yield (
                 f"{name} scatters by {noise:.3g} about the model, against a tolerance of {tag.tolerance:g}. "

@@ -38,9 +38,9 @@ class StaticModel:
         return np.concatenate([np.ones(self.network.inputs - len(self.effects)), self.effects])
 
     @cached_property
-    def home(self) -> Array:
+    def nominal_moves(self) -> Array:
         """The moves that do today what the history's mean moves did."""
-        return self.matching(self.network.scaling[0].offset)[-len(self.effects) :]
+        return self.worn_rows(self.network.scaling[0].offset)[-len(self.effects) :]
 
     @property
     def output_layer(self) -> NDArray[np.intp]:
@@ -62,7 +62,7 @@ class StaticModel:
         network.weights = weights
         return type(self)(network, effects, shifts)
 
-    def matching(self, rows: Array) -> Array:
+    def worn_rows(self, rows: Array) -> Array:
         """The rows that are to the worn plant what these were to the new one."""
         return (rows - self.shifts) / self._factors
 
@@ -81,11 +81,14 @@ class StaticModel:
         gains: Array = self.network.jacobian(rows * self._factors + self.shifts).mean(axis=0) * self._factors
         return gains
 
+    def actuator_gains(self, rows: Array) -> Array:
+        return self.gains(rows)[:, -len(self.effects) :]
+
     def merged(self) -> Layered:
         """The same model as one plain network."""
         network = self.network.copy()
         inputs, outputs = network.scaling
-        network.scaling = Scaling(self.matching(inputs.offset), inputs.scale / self._factors), outputs
+        network.scaling = Scaling(self.worn_rows(inputs.offset), inputs.scale / self._factors), outputs
         return network
 
     def state(self) -> State:

@@ -1,25 +1,34 @@
 """Which network a static history supports: the linear model, or the curved one with the most evidence."""
 
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from nnedge.config import Plant
 from nnedge.errors import InputError
 from nnedge.models.checks import SURE, unexplained
-from nnedge.models.static.bayesian import EvidenceFit, Examples
+from nnedge.models.static.bayesian import BayesianFit, Examples
 from nnedge.networks.competitive import place_units
 from nnedge.networks.layered import Layered
 from nnedge.networks.mlp import MLP
 from nnedge.networks.network import Scaling
 from nnedge.networks.rbf import RBF
+from nnedge.networks.shape import Shape
 from nnedge.records import Array, Progress
 
 WIDTHS = {"mlp": (2, 3, 4, 6, 8, 12, 16, 24), "rbf": (6, 12, 24, 40)}  # hidden units that are fitted
 # Further units whose inputs are not fitted, on which the learner can build curves that are new.
 SPARE = {"mlp": 8, "rbf": 32}
 RESTARTS = 3
-CURVES_PRICE = 3.0  # of evidence: trying many networks gives luck many chances
+LEAD = 3.0  # in log evidence, that a curve needs over the linear model: many tries give luck many chances
 MAX_WEIGHTS = 1500
-WORK = 2e8  # values × weights² past which no wider network is tried, and none twice
+COSTLY = 400  # fitted weights past which no wider network is tried, and none twice
+
+
+class Size(NamedTuple):
+    hidden: tuple[int, ...]
+    active: int  # units in each layer whose inputs are fitted; the rest are spare
 
 
 class Search:
@@ -30,71 +39,63 @@ class Search:
         self._scaled, results = (examples.inputs - centre) / spreads, examples.results - level
         slopes = np.linalg.lstsq(self._scaled, results, rcond=1e-3)[0]
         # Under a recipe the results hardly vary, however strongly the moves act.
-        swings = np.sqrt(results.var(axis=0) + (slopes[len(plant.disturbances) :] ** 2).sum(axis=0))
-        self._scaling = Scaling(centre, spreads), Scaling(level, swings)
-        self._slopes = slopes / swings
-        self._least_noise = np.clip(0.02 * stated_tolerances(plant), 1e-6 * swings, 1e-4 * swings)
+        scales = np.sqrt(results.var(axis=0) + (slopes[len(plant.disturbances) :] ** 2).sum(axis=0))
+        self._scaling = Scaling(centre, spreads), Scaling(level, scales)
+        self._slopes = slopes / scales
+        self._least_noise = np.clip(0.02 * stated_tolerances(plant), 1e-6 * scales, 1e-4 * scales)
         # It starts low, or the curves would pass for noise.
         self._noise = (0.3 * (results - self._scaled @ slopes).std(axis=0)).clip(self._least_noise)
 
-    def run(self, progress: Progress) -> tuple[EvidenceFit, EvidenceFit]:
+    def run(self, progress: Progress) -> tuple[BayesianFit, BayesianFit]:
         """The linear model, and the best, which may be the same."""
+        sizes = self._sizes()
+        linear = self._fitted(sizes[0]._replace(active=0))
+        fits: list[BayesianFit] = []
+        best = 0
+        for index, size in enumerate(sizes):
+            # Each grows from the last, so that its new units take up what that one missed.
+            fits.append(self._fitted(size, (fits[-1].network, sizes[index - 1].active) if fits else None))
+            progress(len(fits) / (len(sizes) + RESTARTS + 1))
+            best = int(np.argmax([fit.evidence for fit in fits]))
+            if len(fits) - best > 2 or len(fits[-1].free) > COSTLY:
+                break
+        if len(fits[best].free) <= COSTLY:
+            fits += [self._fitted(sizes[min(best + k, len(sizes) - 1)]) for k in range(RESTARTS)]
+        return linear, max([linear, *fits], key=lambda fit: fit.evidence - LEAD * (fit is not linear))
+
+    def _sizes(self) -> list[Size]:
+        """What to try, smallest first."""
         kind, hidden = self._plant.model.network, self._plant.model.hidden
         if hidden and kind == "rbf":
-            shapes = [(hidden, (hidden[0] + 1) // 2)]
-        elif hidden and self._plant.control.law != "inverse":  # under that law, it is the inverse's
-            shapes = [(hidden, max(hidden))]
-        else:
-            least = min(1.5 * len(self._plant.controlled), WIDTHS[kind][-1])
-            shapes = [((width + SPARE[kind],), width) for width in WIDTHS[kind] if width >= least]
-        linear = self._fitted(shapes[0][0], 0)
+            return [Size(hidden, (hidden[0] + 1) // 2)]
+        if hidden and self._plant.control.law != "inverse":  # under that law, it is the inverse's
+            return [Size(hidden, max(hidden))]
+        least = min(1.5 * len(self._plant.controlled), WIDTHS[kind][-1])
+        first, *wider = (Size((width + SPARE[kind],), width) for width in WIDTHS[kind] if width >= least)
+        return [first, *(size for size in wider if self._network(size).shape.weight_count <= MAX_WEIGHTS)]
 
-        fits: list[EvidenceFit] = []
-        best = 0
-        for index, shape in enumerate(shapes):
-            # Each grows from the last, so that its new units take up what that one missed.
-            fits.append(self._fitted(*shape, (fits[-1].network, shapes[index - 1][1]) if fits else None))
-            progress(len(fits) / (len(shapes) + RESTARTS + 1))
-            best = int(np.argmax([fit.evidence for fit in fits]))
-            if len(fits) - best > 2 or self._is_costly(fits[-1]):
-                break
-        if not self._is_costly(fits[best]):
-            fits += [self._fitted(*shapes[min(best + k, len(shapes) - 1)]) for k in range(RESTARTS)]
-        return linear, max([linear, *fits], key=lambda fit: fit.evidence - CURVES_PRICE * (fit is not linear))
-
-    def _is_costly(self, fit: EvidenceFit) -> bool:
-        weights = fit.network.shape.weight_count
-        return self._examples.results.size * len(fit.free) ** 2 > WORK or weights > 0.7 * MAX_WEIGHTS
-
-    def _fitted(
-        self, hidden: tuple[int, ...], active: int, parent: tuple[Layered, int] | None = None
-    ) -> EvidenceFit:
-        """Fit the first `active` units of each layer, from near the linear fit or from a parent's units."""
+    def _network(self, size: Size) -> Layered:
         inputs, results = self._slopes.shape
-        sizes, units = [inputs, *hidden, results], hidden[-1]
-        network = RBF(sizes) if self._plant.model.network == "rbf" else MLP(sizes, "tanh", linear_path=True)
+        layers = [inputs, *size.hidden, results]
+        return RBF(layers) if self._plant.model.network == "rbf" else MLP(layers, "tanh", linear_path=True)
+
+    def _fitted(self, size: Size, parent: tuple[Layered, int] | None = None) -> BayesianFit:
+        """Start near the linear fit, or from a smaller network and the count of its active units."""
+        network, units, results = self._network(size), size.hidden[-1], len(self._noise)
         require_small(network)
-        weights, groups = network.weights, np.zeros(network.shape.weight_count, np.intp)
+        weights = network.weights
         *layers, output = network.shape.split(weights)
-        (self._place if isinstance(network, RBF) else self._scatter)(layers, active)
+        (self._place if isinstance(network, RBF) else self._scatter)(layers, size.active)
         output[:] = np.vstack([self._random.normal(0, 0.03, (units, results)), self._slopes, [0] * results])
         if parent:
-            (first, last), kept = parent[0].shape.split(parent[0].weights), parent[1]
-            layers[0][:, :kept], output[:kept], output[units:] = (
-                first[:, :kept],
-                last[:kept],
-                last[-inputs - 1 :],
-            )
+            smaller, kept = parent
+            old_hidden, old_output = smaller.shape.split(smaller.weights)
+            layers[0][:, :kept], output[:kept] = old_hidden[:, :kept], old_output[:kept]
+            output[units:] = old_output[smaller.shape.sizes[-2] :]
         network.weights, network.scaling = weights, self._scaling
 
-        # Each input's weights are a group, so that an input with no curve fades from the hidden layer.
-        *inner, outer = network.shape.split(groups)
-        for depth, group in enumerate(inner):
-            group[:] = inputs + depth if depth else np.arange(inputs + 1)[:, None]
-            group[:, active:] = -1
-        roles = np.repeat([0, 1, 2, 3], [min(active, units), max(units - active, 0), inputs, 1])
-        outer[:] = inputs + len(sizes) + roles[:, None] * results + np.arange(results)
-        fit = EvidenceFit(network, groups, self._examples.ramps.shape[1], self._noise, self._least_noise)
+        groups, ramps = _groups(network.shape, size.active), self._examples.ramps.shape[1]
+        fit = BayesianFit(network, groups, ramps, self._noise, self._least_noise)
         fit.run(self._examples)
         return fit
 
@@ -124,6 +125,20 @@ def require_small(network: Layered) -> None:
             f"a network of {network.shape} has {network.shape.weight_count:,} weights, and a static process "
             f"allows {MAX_WEIGHTS:,}: make model.hidden smaller, or use fewer tags"
         )
+
+
+def _groups(shape: Shape, active: int) -> NDArray[np.intp]:
+    """Which weights share a penalty. Each input's do, so an input with no curve fades from the layer."""
+    groups = np.zeros(shape.weight_count, np.intp)
+    *hidden, output = shape.split(groups)
+    inputs, units, results = shape.sizes[0], shape.sizes[-2], shape.sizes[-1]
+    for depth, layer in enumerate(hidden):
+        layer[:] = inputs + depth if depth else np.arange(inputs + 1)[:, None]
+        layer[:, active:] = -1
+    # Each result has four: from the active units, from the spare ones, the linear path and the bias.
+    roles = np.repeat([0, 1, 2, 3], [min(active, units), max(units - active, 0), inputs, 1])
+    output[:] = inputs + len(shape.sizes) + roles[:, None] * results + np.arange(results)
+    return groups
 
 
 def _spreads(plant: Plant, examples: Examples) -> Array:

@@ -1,7 +1,7 @@
-"""The learner as it was when all was last well.
+"""A checkpoint of the learner, from when all was last well.
 
-A failing sensor, or a spell far outside the history, can teach the learner things that are wrong at home.
-When the line then behaves as it used to, going back is quicker and surer than learning it all again.
+A failing sensor, or a spell far outside the history, can teach the learner things that are wrong in ordinary
+work. When the line then behaves as it used to, going back is quicker and surer than learning it all again.
 """
 
 from dataclasses import dataclass
@@ -14,30 +14,27 @@ from nnedge.models.static import Region, StaticModel, inputs_of
 from nnedge.records import Recording
 
 GOOD_FIT, CLEAR_LEAD = 3.0**2, 4.0**2  # variances of the noise
+MISFIT = 0.03  # squared tolerances that are added to the noise, as the checkpoint is a little out of date
 NEW_NORMAL = 1000  # parts, after which a far region or a noisy sensor is how things are
 
 
 @dataclass(frozen=True)
-class Bookmark:
+class Checkpoint:
     learner: Learner  # never trained: only its copies are
     region: Region
     part: int
 
     def is_outdated(self, learner: Learner, part: int) -> bool:
         """Whether `learner` has since had a whole window of ordinary parts."""
-        if learner.story.marks or part - self.part < learner.window:
+        if learner.hypothesis.changes or part - self.part < learner.window:
             return False
-        at_home = self.region.holds(inputs_of(learner.buffer.newest(learner.window)))
-        return part - self.part > NEW_NORMAL or (at_home and (learner.noise < 4 * self.learner.noise).all())
+        familiar = self.region.holds(inputs_of(learner.buffer.newest(learner.window)))
+        return part - self.part > NEW_NORMAL or (familiar and (learner.noise < 4 * self.learner.noise).all())
 
     def beats(self, model: StaticModel, newest: Recording) -> bool:
-        """Whether it predicts two parts well, as one may be wild, and the second far better than `model`."""
-        marked = self.learner
-        ours, theirs = (
-            ((each.predict(inputs_of(newest)) - newest.controlled) / marked.tolerances) ** 2
-            / (marked.noise + 0.03)
-            for each in (marked.model, model)
-        )
+        """Whether it predicts two parts well, as one may be an outlier, and the second far better."""
+        old = self.learner
+        ours, theirs = (old.errors(each, newest) ** 2 / (old.noise + MISFIT) for each in (old.model, model))
         return len(newest) > 1 and ours.max() < GOOD_FIT and (theirs - ours)[-1].sum() > CLEAR_LEAD
 
     def state(self) -> State:
