@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from nnedge.errors import InputError
-from nnedge.history.types import CONFLICT, Namer, Source, Trend, is_number
+from nnedge.history.alignment import LATE
+from nnedge.history.parse.clock import direction
+from nnedge.history.types import CONFLICT, Namer, Source, Trend, is_number, typical_step
 
 Trends = dict[str, Trend]
 
@@ -29,7 +31,10 @@ def join_files(
     runs: list[tuple[Trends, Namer]] = []
     for clock in ("local", "UTC", "elapsed", "none"):
         alike = [source for source in sources if source.clock == clock and source.trends]
-        files = [{key: _spread(trend, notes) for key, trend in source.trends.items()} for source in alike]
+        files = [
+            {key: _spread(_told_once(source, key, spans, notes), notes) for key in source.trends}
+            for source in alike
+        ]
         if clock in ("elapsed", "none") and not all(_agree(a, b, spans) for a, b in combinations(files, 2)):
             runs += [(_join([file], spans), source.time) for file, source in zip(files, alike, strict=True)]
         elif files:
@@ -49,6 +54,32 @@ def _agree(first: Trends, second: Trends, spans: dict[str, float]) -> bool:
             if 10 * (differences > spans.get(key, 0) / 1000).sum() > np.isfinite(differences).sum():
                 return False
     return True
+
+
+def _told_once(source: Source, key: str, spans: dict[str, float], notes: list[str]) -> Trend:
+    """A clock that was set back gives two stretches the same times. Sorted, they would pass for one."""
+    trend = source.trends[key]
+    rising = np.diff(trend.lines) > 0
+    if rising.all() or not rising.any():
+        return trend
+    logged = np.argsort(trend.lines)
+    logged = logged[:: direction(trend.times[logged])]
+    times, step = trend.times[logged], typical_step(trend.times[logged])
+    backs = np.flatnonzero(np.diff(times) < 0) + 1
+    if 20 * len(backs) > len(times):  # the file is in no order
+        return trend
+    reached, values, kept = np.maximum.accumulate(times), trend.values.copy(), np.ones(len(times), bool)
+    for back in backs:
+        start = max(0, int(np.searchsorted(reached, times[back], "right")) - 1)
+        end = int(np.searchsorted(reached, times[back - 1], "right"))
+        # After entries that only came late, or that correct others, the times jump back to the present.
+        if not back < end < len(times) or times[end] - times[end - 1] > LATE * step:
+            continue
+        first, second = logged[start:back], logged[back:end]
+        if not _agree({key: trend.take(first)}, {key: trend.take(second)}, spans):
+            values[first], kept[second] = CONFLICT, False
+            notes.append(f"The clock was set back at {source.time(times[back - 1])}.")
+    return replace(trend, values=values).take(kept)
 
 
 def _spread(trend: Trend, notes: list[str]) -> Trend:

@@ -12,7 +12,7 @@ from nnedge.config import Plant, Tag
 from nnedge.errors import InputError
 from nnedge.history.alignment import LATE, Timeline
 from nnedge.history.merging import Trends, join_files
-from nnedge.history.types import LeftOut, Mask, Namer, Source, Trend
+from nnedge.history.types import LeftOut, Mask, Namer, Source, Trend, is_number, typical_step
 from nnedge.records import Array
 
 
@@ -77,8 +77,23 @@ class RowMaker:
         for timeline, trends, name in self._runs(logs):  # each result is a part
             results = [trends[key].times for key in self.results if key in timeline.trends]
             times = max(results, key=len, default=trends[timeline.busiest].times)
-            values = {key: timeline.part_values(key, times) for key in timeline.trends}
+            values = self._paired(timeline, times)
             yield Rows(values | self._shown_results(trends, times), times, name, np.zeros(len(times), bool))
+
+    def _paired(self, timeline: Timeline, times: Array) -> dict[str, Array]:
+        """What is logged just after a result may be of that part or of the next. The results show which."""
+        values = {key: timeline.part_values(key, times) for key in timeline.trends}
+        soon, results = typical_step(times) / 4, [key for key in self.results if key in values]
+        late = [key for key in values if results and timeline.trails(key, times, soon)]
+        if not late:
+            return values
+        own = values | {key: timeline.part_values(key, times + soon) for key in late}
+        own_fits = _unexplained(own, results) < _unexplained(values, results) / 2
+        whose = "that part's, which fits far better" if own_fits else "the next part's"
+        self.notes.append(
+            f"Logged just after each result, and taken as {whose}: {', '.join(map(repr, late))}."
+        )
+        return own if own_fits else values
 
     def _parts_by_row(self, tables: list[Source]) -> Iterator[Rows]:
         seen: set[int] = set()
@@ -123,3 +138,15 @@ class RowMaker:
                 shown = Timeline({key: trends[key]}).sample(key, times, period, np.empty((0, 2)))
                 values[key] = np.where(times < trends[key].times[-1] + period / 2, shown, np.nan)
         return values
+
+
+def _unexplained(values: dict[str, Array], results: list[str]) -> float:
+    """The share of the results' variance that a linear fit on the other tags leaves."""
+    table = np.column_stack(list(values.values()))
+    table = table[is_number(table).all(axis=1)]
+    if len(table) < 2 * len(values):
+        return np.nan
+    table = np.nan_to_num((table - table.mean(axis=0)) / table.std(axis=0), posinf=0, neginf=0)
+    is_result = np.isin(list(values), results)
+    causes, effects = table[:, ~is_result], table[:, is_result]
+    return float(np.mean((effects - causes @ np.linalg.lstsq(causes, effects, rcond=None)[0]) ** 2))

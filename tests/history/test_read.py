@@ -140,6 +140,37 @@ def test_separate_runs_stay_apart(tmp_path):
     assert_rows(read(tmp_path, first, offbeat), starts=(0, 45))
 
 
+@pytest.mark.parametrize("layout", [wide, long])
+@pytest.mark.parametrize(
+    ("seconds", "doubled"), [(3, range(43, 46)), (7, range(41, 48)), (41, range(24, 65))]
+)
+def test_a_clock_that_was_set_back_never_shuffles_two_stretches_into_one(tmp_path, layout, seconds, doubled):
+    history = read(tmp_path, layout(time=lambda k: iso(k - seconds / 2 * (k >= 45))))
+    recording = history.recording
+    assert recording.starts == (0, doubled.start) and "The clock was set back" in history.notes[0]
+    # The later times lie between the periods, so the last entry is past the last row.
+    np.testing.assert_array_equal(recording.controlled[:, 0], np.delete(VALUES[:-1, 0], doubled))
+
+
+@pytest.mark.parametrize(
+    "rows", [(*range(40), 41, 40), (*range(42), *range(30, 42)), (*range(20), *range(30, 42), *range(20, 30))]
+)
+def test_rows_that_came_late_or_twice_are_no_change_of_the_clock(tmp_path, rows):
+    assert_rows(read(tmp_path, wide(rows=[*rows, *range(42, 90)])))
+
+
+@pytest.mark.parametrize(("ahead", "whose"), [(0, "that part's"), (1, "the next part's")])
+def test_the_results_show_whose_conditions_are_logged_just_after_one(tmp_path, ahead, whose):
+    steam, feed = np.random.default_rng(0).uniform(10, 90, (2, 41)).round(1)
+    log = []
+    for k in range(40):
+        log += [(30 * k, "temp", steam[k] + feed[k] + k % 3)]
+        log += [(30 * k + 2, "steam", steam[k + ahead]), (30 * k + 3, "feed", feed[k + ahead])]
+    history = read(tmp_path, long(log=log), kind="static")
+    np.testing.assert_array_equal(history.recording.manipulated[:, 0], steam[ahead:40])
+    assert whose in history.notes[0]
+
+
 def test_a_count_of_rows_shows_a_gap(tmp_path):
     assert_rows(read(tmp_path, wide("Sample,temp,steam,feed", str, rows=HOLED)), HOLED, (0, 30))
 
