@@ -5,6 +5,7 @@ import os
 import secrets
 import time
 from contextlib import suppress
+from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
@@ -32,7 +33,15 @@ def token_of(folder: Path) -> str:
 
 
 def announce(folder: Path, url: str, instance: str) -> None:
-    (folder / "page.json").write_text(json.dumps({"url": url, "instance": instance}))
+    (folder / "page.json").write_text(
+        json.dumps({"url": url, "instance": instance, "folder": _identity(folder)})
+    )
+
+
+def _identity(folder: Path) -> str:
+    """A copy of a running loop's folder has its address and its token too, but must not command it."""
+    facts = folder.stat()
+    return f"{facts.st_dev}:{facts.st_ino}"
 
 
 def address_of(folder: Path) -> dict[str, str]:
@@ -55,8 +64,10 @@ def call(folder: Path, change: dict[str, Any] | None = None) -> dict[str, Any]:
 
 
 def _status(folder: Path) -> dict[str, Any] | None:
-    with suppress(FileNotFoundError, ConnectionError, ValueError, KeyError):
+    with suppress(FileNotFoundError, ConnectionError, HTTPException, ValueError, KeyError):
         address = address_of(folder)
+        if address["folder"] != _identity(folder):
+            return None
         status = _request(Request(address["url"] + "api/status"))
         if status["instance"] == address["instance"]:  # by now the port may be another program's
             return status

@@ -60,13 +60,16 @@ class Facts:
         return lines | {"now": now, "switches": sorted(set(switches))}
 
     def _read_stored(self, model: int | None) -> dict[str, Any]:
-        stored: dict[str, Any] = {"models": [], "events": [], "prediction_error": None}
+        stored: dict[str, Any] = {"models": [], "events": [], "prediction_error": None, "pace": None}
         try:
             with Store(self._folder) as store:
                 models, journal = Models(store, self._plant), Journal(store, self._plant)
                 stored["models"] = [{"id": m.id, "time": m.time, "source": m.source} for m in models.all()]
                 stored["events"] = [{"time": when, **asdict(event)} for when, event in journal.events(100)]
-                recent = recording_of(journal.samples(0, HEALTH_SAMPLES[self._plant.process.kind]))
+                samples = journal.samples(0, HEALTH_SAMPLES[self._plant.process.kind])
+                if len(samples) > 2:  # seconds per step; parts may be many periods apart
+                    stored["pace"] = float(np.median(np.diff(samples["time"])))
+                recent = recording_of(samples)
                 if model and len(recent) >= 10 and (snapshot := self._ask("snapshot")):
                     learnt = build_engine(self._plant)
                     learnt.restore(archive.unpack(snapshot, "the running model"))

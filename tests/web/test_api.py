@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import socket
 import stat
@@ -13,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from nnedge.sim.lines import Rebar
 from nnedge.store import Journal, Store
+from nnedge.web.address import NotRunning, call
 from nnedge.web.trend import BUCKETS, thinned
 from tests.running import PATIENCE, eventually, rebar_site
 
@@ -72,6 +74,18 @@ def test_a_refused_write_changes_nothing(site, headers, body, code):
     status, answer = request(site, "/api/set", body, **{"Authorization": bearer(site)} | headers)
     assert status == code and json.loads(answer)["error"]
     assert site.status()["controlled"]["Ts"]["setpoint"] == 620
+
+
+def test_a_copy_of_the_folder_does_not_command_the_loop(site, tmp_path):
+    for name in ("page.json", "token"):
+        shutil.copy(site.state / name, tmp_path)
+    with pytest.raises(NotRunning):
+        call(tmp_path, json.loads(CHANGE))
+    assert site.status()["controlled"]["Ts"]["setpoint"] == 620
+
+
+def test_the_status_tells_the_pace_of_the_parts(site):
+    assert eventually(lambda: site.status()["pace"]) > site.status()["period"] / 2
 
 
 def test_metrics_need_no_token(site):

@@ -49,12 +49,20 @@ def test_watching_the_demo_on_a_phone(page):
 def test_an_operators_shift(page, site):
     site.edit("setpoint = 620", "trip = [300, 900]\nsetpoint = 620")
     site.edit('unit = "m³/h"', f"unit = {json.dumps(MARKUP)}")
+    site.edit("tolerance = 1", "tolerance = 0.05 # 1")
     site.train()
     with site.running("shadow"), site.producing() as parts:
         page.goto(site.url)
         expect(page.get_by_text("what nnedge would do")).to_be_visible()
         expect(page.locator(".unit").nth(1)).to_have_text(MARKUP)
         assert not page.locator("img").count()
+        expect(page.locator("output").first).to_have_text(re.compile(r"^\d{3}\.\d\d$"))
+
+        expect(page.get_by_label("Stored model")).to_have_value('{"model":1,"as_trained":false}')
+        page.get_by_label("Stored model").select_option("Model 1 as trained")
+        click(page, "Use")
+        expect(page.locator("#question")).to_contain_text("dropped for good")
+        click(page, "Cancel")
 
         click(page, "Auto")
         click(page, "Cancel")
@@ -63,7 +71,7 @@ def test_an_operators_shift(page, site):
         for token in ("wrong", (site.state / "token").read_text()):
             page.get_by_label("Token").fill(token)
             click(page, "Confirm")
-        expect(page.get_by_text("Setpoint 600 ± 1")).to_be_visible()
+        expect(page.get_by_text("Setpoint 600 ± 0.05")).to_be_visible()
         assert site.status()["mode"] == "shadow"
 
         click(page, "Auto")
@@ -72,6 +80,9 @@ def test_an_operators_shift(page, site):
 
         site.plc.forced["controlled.Ts.address"] = 950
         expect(page.locator("#alarms")).to_contain_text("Tripped: Ts = 950")
+        page.set_viewport_size({"width": 360, "height": 700})
+        page.locator("#events").scroll_into_view_if_needed()
+        expect(page.locator("#alarms li").first).to_be_in_viewport()
         site.plc.forced.clear()
         eventually(lambda: site.status()["controlled"]["Ts"]["value"] != 950)
         click(page, "Reset the trip")

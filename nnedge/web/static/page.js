@@ -30,6 +30,12 @@ function fill(selector, items, make) {
   drawn.set(selector, key);
 }
 
+// Enough to show a third of the tolerance, or a thousandth of the range.
+function digitsOf({ value, tolerance, range: [low, high] }) {
+  const place = (number) => Math.floor(Math.log10(Math.abs(number)));
+  return Math.min(7, Math.max(4, 1 + place(value) - place(tolerance / 3 || (high - low) / 1000)));
+}
+
 function plateOf(name, tag, field, label, [min, max]) {
   if (!plates.has(name)) {
     const plate = $("#plate").content.firstElementChild.cloneNode(true), input = $("input", plate);
@@ -44,7 +50,7 @@ function plateOf(name, tag, field, label, [min, max]) {
     plates.set(name, plate);
     $("#plates").append(plate);
   }
-  $("output", plates.get(name)).textContent = shown(tag.value);
+  $("output", plates.get(name)).textContent = shown(tag.value, digitsOf(tag));
   return plates.get(name);
 }
 
@@ -62,13 +68,13 @@ function showPlates() {
     gauge(plate, tag.value, around(reach), around(tag.tolerance ?? reach / 50));
     plate.classList.toggle("off", tag.value === null || Math.abs(tag.value - tag.setpoint) > (tag.tolerance ?? Infinity));
     const tolerance = tag.tolerance ? ` ± ${tag.tolerance}` : "", source = tag.setpoint_from_plc ? ", from the PLC" : "";
-    $(".detail", plate).textContent = `Setpoint ${+shown(tag.setpoint, 6)}${tolerance}${source}`;
+    $(".detail", plate).textContent = `Setpoint ${+shown(tag.setpoint, 7)}${tolerance}${source}`;
     $("form", plate).hidden = tag.setpoint_from_plc;
   }
   for (const [name, tag] of Object.entries(status.manipulated)) {
     const plate = plateOf(name, tag, "moves", "move", tag.range), manual = status.mode === "manual";
     gauge(plate, tag.value, tag.range);
-    const advice = `${status.in_control && !manual ? "Next move" : "nnedge would move to"} ${shown(tag.move)}`;
+    const advice = `${status.in_control && !manual ? "Next move" : "nnedge would move to"} ${shown(tag.move, digitsOf(tag))}`;
     const told = tag.manual === null ? "" : `Set to ${tag.manual}; `;
     $(".detail", plate).textContent = status.mode === "fault" ? "No move" : told + advice;
     $("form", plate).hidden = !manual;
@@ -76,17 +82,18 @@ function showPlates() {
   const disturbances = Object.entries(status.disturbances);
   if (!disturbances.length) return;
   if (!$("#plates dl")) $("#plates").append($("#conditions").content.cloneNode(true));
-  fill("#plates dl", disturbances, ([name, tag]) => [element("dt", name), element("dd", `${shown(tag.value)} ${tag.unit}`)]);
+  fill("#plates dl", disturbances, ([name, tag]) => [element("dt", name), element("dd", `${shown(tag.value, digitsOf(tag))} ${tag.unit}`)]);
 }
 
 function health() {
   const errors = status.prediction_error;
   if (!errors) return "Prediction error: too few samples yet.";
   return Object.entries(errors.now).map(([name, now]) => {
-    const before = errors.as_trained[name], unit = status.controlled[name].unit;
+    const before = errors.as_trained[name], miss = `${shown(now, 2)} ${status.controlled[name].unit}`.trim();
+    if (now === null || before === null) return `${name}: too few samples yet.`;
     const verdict = now < 0.8 * before ? "Learning is helping" : now > 1.25 * before ? "Learning is not helping" : "Learning has changed little";
-    return `On its own, the model misses ${name} by ${shown(now, 2)} ${unit}. ${verdict}: as trained, it misses by ${shown(before, 2)}.`;
-  }).join(" ");
+    return `On its own, the model misses ${name} by ${miss}. ${verdict}: as trained, it misses by ${shown(before, 2)}.`;
+  }).join("\n");
 }
 
 function showModel() {
@@ -96,7 +103,7 @@ function showModel() {
   notice("#region", model && `The process is ${status.familiar ? "inside" : "outside"} the region that the model has seen.`);
   $("#learning").checked = status.learning;
   $("#models").hidden = !status.models.length;
-  fill("#models select", status.models.toReversed(), ({ id, time }) => [true, false].map((as_trained) =>
+  fill("#models select", status.models.toReversed(), ({ id, time }) => [false, true].map((as_trained) =>
     element("option", `Model ${id} ${as_trained ? "as trained" : "as it learnt"}`, {
       title: `Trained on ${day(time)}`,
       value: JSON.stringify({ model: id, as_trained }),
@@ -111,7 +118,8 @@ function show(fresh) {
   $("#summary").textContent = waiting ? `Not in control: ${status.mode} waits for the PLC.` : SUMMARIES[status.mode];
   for (const button of $("#modes").children) button.ariaPressed = button.value === status.requested_mode;
   $("#reset").hidden = !status.trip;
-  fill("#alarms", status.alarms, (alarm) => element("li", alarm.message, { className: alarm.level }));
+  const gravestFirst = status.alarms.toSorted((a, b) => (b.level === "alarm") - (a.level === "alarm"));
+  fill("#alarms", gravestFirst, (alarm) => element("li", alarm.message, { className: alarm.level }));
   fill("#events", status.events.toReversed(), ({ time, level, message }) => {
     const item = element("li", message);
     item.dataset.level = level;
@@ -139,7 +147,7 @@ async function get(path, patience) {
 async function refreshStatus() {
   const fresh = await get("api/status", 3000);
   if (status && fresh.instance !== status.instance) location.reload(); // its tags may have changed
-  if (!status) $("#window").value = [60, 600, 3600, 28800].find((seconds) => seconds >= 300 * fresh.period) ?? 86400;
+  if (!status) $("#window").value = [60, 600, 3600, 28800].find((seconds) => seconds >= Math.max(300 * fresh.period, 50 * fresh.pace)) ?? 86400;
   heard = Date.now();
   show(fresh);
 }
@@ -166,7 +174,8 @@ $("#learning").onchange = (event) => change({ learning: event.target.checked });
 $("#models").onsubmit = async (event) => {
   event.preventDefault();
   const [chosen] = $("#models select").selectedOptions;
-  if (await ask(`Control with ${chosen.text.toLowerCase()}?`)) change(JSON.parse(chosen.value));
+  const wanted = JSON.parse(chosen.value), loss = wanted.as_trained ? " What it has learnt since is dropped for good." : "";
+  if (await ask(`Control with ${chosen.text.toLowerCase()}?${loss}`)) change(wanted);
 };
 for (const button of $("#modes").children) {
   button.onclick = async () => (await ask(QUESTIONS[button.value])) && change({ mode: button.value });
