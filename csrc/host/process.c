@@ -77,8 +77,8 @@ void nn_process_output(const nn_process *model, const double *state, double *y, 
     for (int i = 0, first = 0; i < model->outputs; i++) {
         const nn_response *r = model->responses[i];
         layout at = lay_out(r);
-        double by_level, by_slopes[NN_MAX_KNOTS];
-        y[i] = read_sensor(r, &at, state[first], &by_level, by_slopes);
+        double by_level;
+        y[i] = read_sensor(r, &at, state[first], &by_level, NULL);
         for (int c = 0; c < directions; c++) d_y[i * directions + c] = by_level * d_state[first * directions + c];
         first += at.states;
     }
@@ -104,23 +104,23 @@ static double imbalance(const nn_response *r, const layout *at, const double *ro
 
 double nn_response_rest(const nn_response *r, const double *row, double output, double *state) {
     layout at = lay_out(r);
-    double *lag = state + NN_CORE_STATES, level = 0, by_level, by_slopes[NN_MAX_KNOTS];
+    double *lag = state + NN_CORE_STATES, level = 0, by_level;
     step s;
     memset(state, 0, at.states * sizeof *state);
-    follow_inputs(r, &at, lag, row, 0, 0, &s);
+    follow_inputs(r, &at, lag, row, 0, 0, 0, &s);
     for (int j = 0; j < r->paths; j++) lag[j] = s.path[j].gap;
     /* Walk from the middle with a stride that doubles until it passes the answer, and then halves. */
     double stride = 0.25;
     for (int tries = 0, last = 0, passed = 0; tries < 200 && stride > 1e-13; tries++) {
         int way = (isnan(output) ? imbalance(r, &at, row, level, state)
-                                 : output - read_sensor(r, &at, level, &by_level, by_slopes)) > 0 ? 1 : -1;
+                                 : output - read_sensor(r, &at, level, &by_level, NULL)) > 0 ? 1 : -1;
         passed |= way == -last;
         stride *= passed ? 0.5 : 2;
         level += (last = way) * stride;
     }
     double pull = imbalance(r, &at, row, level, state);
     if (!isnan(output)) state[NN_LOAD] = -pull;
-    return read_sensor(r, &at, level, &by_level, by_slopes);
+    return read_sensor(r, &at, level, &by_level, NULL);
 }
 
 /* Carry the derivatives by every weight and first state over one step. A weight acts on one lag at most,
@@ -167,7 +167,7 @@ void nn_response_run(const nn_response *r, double *state, const double *table, i
     for (int k = first; k < rows; k++) {
         double by_level, by_slopes[NN_MAX_KNOTS];
         step s;
-        *y++ = read_sensor(r, &at, state[NN_LEVEL], &by_level, by_slopes);
+        *y++ = read_sensor(r, &at, state[NN_LEVEL], &by_level, jacobian ? by_slopes : NULL);
         advance(r, &at, state, table + (size_t)k * inputs, inputs, k, jacobian != NULL, &s);
         if (!jacobian) continue;
         for (int c = 0; c < width; c++) jacobian[c] = by_level * d.level[c];

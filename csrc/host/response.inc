@@ -26,24 +26,26 @@ static layout lay_out(const nn_response *r) {
 }
 
 /* A curve through zero, whose slope runs straight from knot to knot over [-1, 1] and is constant beyond.
- * Positive slopes make it rise everywhere. The number of knots is odd, or zero for no curve. */
-static double curve(const double *slopes, int knots, double x, double *by_x, double *by_slopes) {
+ * Positive slopes make it rise everywhere. The number of knots is odd, or zero for no curve.
+ * `by_slopes` may be NULL. */
+static inline double curve(const double *slopes, int knots, double x, double *by_x, double *by_slopes) {
     *by_x = 1;
     if (!knots) return x;
     double width = 2.0 / (knots - 1), left = fabs(x), value = 0;
     int knot = knots / 2, way = x < 0 ? -1 : 1;
-    memset(by_slopes, 0, knots * sizeof *by_slopes);
+    if (by_slopes) memset(by_slopes, 0, knots * sizeof *by_slopes);
     for (; knot > 0 && knot < knots - 1 && left > width; knot += way, left -= width) {
-        by_slopes[knot] += way * width / 2;
-        by_slopes[knot + way] = way * width / 2;
+        value += slopes[knot] + slopes[knot + way];
+        if (by_slopes) by_slopes[knot] += by_slopes[knot + way] = way * width / 2;
     }
     int next = knot > 0 && knot < knots - 1 ? knot + way : knot;
-    double share = next == knot ? 0 : left / width;
-    by_slopes[knot] += way * left * (1 - share / 2);
-    by_slopes[next] += way * left * share / 2;
+    double share = next == knot ? 0 : left * (knots - 1) / 2;
+    if (by_slopes) {
+        by_slopes[knot] += way * left * (1 - share / 2);
+        by_slopes[next] += way * left * share / 2;
+    }
     *by_x = slopes[knot] + share * (slopes[next] - slopes[knot]);
-    for (int k = 0; k < knots; k++) value += by_slopes[k] * slopes[k];
-    return value;
+    return way * (width * value + left * (slopes[knot] + *by_x)) / 2;
 }
 
 static double logistic(double x) { return 1 / (1 + exp(-x)); }
@@ -72,7 +74,7 @@ typedef struct {
 
 /* Advance the lags, and return their drive. `past` rows lie before `row`. */
 static double follow_inputs(const nn_response *r, const layout *at, double *lag, const double *row, int inputs,
-                            int past, step *s) {
+                            int past, int derive, step *s) {
     const double *w = r->weights;
     double drive = 0;
     for (int j = 0; j < r->paths; j++) {
@@ -82,9 +84,9 @@ static double follow_inputs(const nn_response *r, const layout *at, double *lag,
         p->share = w[at->delay + j] - p->back;
         double newer = row[r->columns[j] - inputs * (p->back < past ? p->back : past)];
         double older = row[r->columns[j] - inputs * (p->back < past ? p->back + 1 : past)];
-        double scaled = (newer + p->share * (older - newer) - r->centres[j]) / r->scales[j];
-        double input = curve(w + at->valve + j * knots, knots, scaled, &p->by_reading, p->by_valve);
-        p->by_reading /= r->scales[j];
+        double per_unit = 1 / r->scales[j], scaled = (newer + p->share * (older - newer) - r->centres[j]) * per_unit;
+        double input = curve(w + at->valve + j * knots, knots, scaled, &p->by_reading, derive ? p->by_valve : NULL);
+        p->by_reading *= per_unit;
         p->by_delay = p->by_reading * (older - newer);
         p->gap = input - lag[j];
         lag[j] += w[at->rate + j] * p->gap;
@@ -150,7 +152,7 @@ static void advance(const nn_response *r, const layout *at, double *state, const
                     int past, int derive, step *s) {
     const double *w = r->weights;
     double effect[EFFECTS] = {w[DRIVE] + state[NN_LOAD], w[STIFFNESS], w[DAMPING]};
-    effect[DRIVE] += follow_inputs(r, at, state + NN_CORE_STATES, row, inputs, past, s);
+    effect[DRIVE] += follow_inputs(r, at, state + NN_CORE_STATES, row, inputs, past, derive, s);
     fire_units(r, at, state, effect, s);
     double stiffness = 2 * logistic(effect[STIFFNESS]), damping = logistic(effect[DAMPING]);
     double leak = !r->integrating, pull = effect[DRIVE] - leak * state[NN_LEVEL];

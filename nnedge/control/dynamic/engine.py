@@ -74,6 +74,8 @@ class DynamicEngine:
         )
 
     def learn(self) -> list[Event]:
+        if isinstance(self._plain, Neuron):
+            self._plain.learn()
         return self._trained.learner.learn() if self._trained and not self._plain else []
 
     def state(self) -> State:

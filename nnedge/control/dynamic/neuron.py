@@ -42,7 +42,7 @@ class Neuron:
         gains = plant.control.pid.get(name) or Gains(
             gain=0.2 * sum(move.gain_sign.values()) * move.span / reading.span, integral_time=30 * period
         )
-        self._sign, self._learning = np.sign(gains.gain), plant.control.learning
+        self._sign = np.sign(gains.gain)
         times = period / gains.integral_time, 1, max(gains.derivative_time / period, 0.5)
         self._first = abs(gains.gain) * np.array(times)
         self.weights = self._first.copy()  # integral, proportional and derivative
@@ -50,6 +50,7 @@ class Neuron:
         self._most_shake, self._least_noise = NOISE_TRAVEL * move.span, 1e-5 * reading.span
         self._noise, self._resolution, self._heard = 1e-3 * reading.span, 5e-3 * reading.span, 0
         self._lobes: deque[Lobe] = deque(maxlen=3)
+        self._lesson: deque[Array] = deque(maxlen=1)  # the newest change of the weights' logarithms
         self._number = -2
         self._reading = self._setpoint = self._slope = 0.0
 
@@ -63,12 +64,17 @@ class Neuron:
         self._number, self._reading, self._setpoint = situation.number, reading, setpoint
         self._slope += bend
         self._listen(slope, bend)
-        if in_charge and self._learning:
+        if in_charge:
             self._watch(setpoint - reading, abs(kick) > 10 * self._noise, situation.applied.item())
         else:
             self._lobes.clear()
         inputs = setpoint - reading, kick - slope, -bend
         return situation.applied + float(self._sign * self.weights @ inputs)
+
+    def learn(self) -> None:
+        """Apply what the last lobe taught. The control step itself never changes a weight."""
+        if self._lesson:
+            self.restore({"weights": self.weights * np.exp(self._lesson.pop())})
 
     def _listen(self, slope: float, bend: float) -> None:
         """The noise is the median bend, soon followed too slowly for a swing to pass for noise."""
@@ -117,7 +123,7 @@ class Neuron:
         if self.weights[1:].sum() * self._noise > self._most_shake:
             change = np.minimum(change, 0)
         change[2] = min(change[2], change[1])  # the derivative time never grows
-        self.restore({"weights": self.weights * np.exp(change)})
+        self._lesson.append(change)
 
     def state(self) -> State:
         return {"weights": self.weights}

@@ -11,6 +11,7 @@ from nnedge.models.dynamic.response import LOAD, Response
 from nnedge.records import Array
 
 Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
 MEMORIES = np.array([1, 2, 4, 10, 25, 70, 200.0])  # of the running means, in rows
 FLOOR = 1e-14  # a scaled mean square below which a fit is exact
 
@@ -54,6 +55,11 @@ class Fit:
 
 def rms(values: Array) -> float:
     return float(np.sqrt(np.mean(values**2) + FLOOR**2))
+
+
+def white_noise(error: Array) -> float:
+    """The standard deviation of the part of it that is new in each row."""
+    return rms(np.diff(error)) / 2**0.5
 
 
 def running_means(signal: Array, stretches: Sequence[slice]) -> Array:

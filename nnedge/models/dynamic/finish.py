@@ -6,7 +6,7 @@ import numpy as np
 
 from nnedge.models.checks import SURE
 from nnedge.models.dynamic import priors
-from nnedge.models.dynamic.data import Data, Fit, evaluate, independent_rows, rms, usual_gains
+from nnedge.models.dynamic.data import Data, Fit, evaluate, independent_rows, rms, usual_gains, white_noise
 from nnedge.models.dynamic.fitting import Posterior
 from nnedge.models.dynamic.response import BIAS, STIFFNESS, Response
 from nnedge.models.dynamic.search import Found
@@ -52,7 +52,7 @@ def finish(found: Found) -> Final:
         sign_errors = np.maximum(sign_errors, np.abs(rises).max(axis=1) / (OVERSHOOT * SURE))
     reading = (data.output[used] - data.output[used].mean()) / response.scale
     echo = 1 - fit.error[used] @ reading / (reading @ reading)
-    noise = max(rms(np.diff(fit.error[used])) / np.sqrt(2), 1e-6) * response.scale
+    noise = max(white_noise(fit.error[used]), 1e-6) * response.scale
     return Final(
         _centred(response, data) if data.whiten else response, noise, gains, size_errors, sign_errors, echo
     )

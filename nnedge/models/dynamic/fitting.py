@@ -1,6 +1,7 @@
 """Levenberg-Marquardt on a response's free-run error, with a first state fitted to each stretch."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from math import log
 from typing import Any
 
@@ -11,6 +12,7 @@ from nnedge.kernel import lib, pointer
 from nnedge.models.dynamic.data import FLOOR, MEMORIES, Data, Fit, evaluate, usual_starts
 from nnedge.models.dynamic.priors import Prior
 from nnedge.models.dynamic.response import LAGS, LOAD, SLOPE
+from nnedge.networks.damping import Damping
 from nnedge.records import Array
 
 # A lag's rate stays below 1, where its lead would do nothing and could never grow.
@@ -55,22 +57,13 @@ class Posterior:
         self.fit = self._judged(response.weights, start.starts, start)
 
     def improve(self, rounds: int) -> Fit:
-        damping, slow = 1e-4, 0
+        damping, slow = Damping(1e-4, least=1e-10, factor=6), 0
         for _ in range(rounds):
-            equations, fit = self._equations(), self.fit
-            for _ in range(8):
-                reduced, solved = equations.reduced(damping)
-                change = np.linalg.solve(reduced[:, :-1], reduced[:, -1])
-                weights = fit.response.weights.copy()
-                weights[equations.moved] += change[: len(equations.moved)]
-                trial = self._judged(weights, fit.starts + solved[..., -1] - solved[..., :-1] @ change, fit)
-                if trial.cost < fit.cost:
-                    break
-                damping *= 6
-            else:
+            before = self.fit.cost
+            if not (found := damping.step(before, partial(self._attempt, self._equations()))):
                 break
-            self.fit, damping = trial, max(damping / 6, 1e-10)
-            slow = slow + 1 if fit.cost - trial.cost < TOLERANCE * self._rows else 0
+            cost, self.fit = found
+            slow = slow + 1 if before - cost < TOLERANCE * self._rows else 0
             if slow == 2:
                 break
         return self.fit
@@ -83,6 +76,14 @@ class Posterior:
             : len(moved), : len(moved)
         ]
         return covariance
+
+    def _attempt(self, equations: _Equations, damping: float) -> tuple[float, Fit]:
+        reduced, solved = equations.reduced(damping)
+        change = np.linalg.solve(reduced[:, :-1], reduced[:, -1])
+        weights = self.fit.response.weights.copy()
+        weights[equations.moved] += change[: len(equations.moved)]
+        trial = self._judged(weights, self.fit.starts + solved[..., -1] - solved[..., :-1] @ change, self.fit)
+        return trial.cost, trial
 
     def _variance(self, fit: Fit) -> float:
         return float(np.mean(fit.surprise[self._data.used] ** 2) + FLOOR)

@@ -68,8 +68,8 @@ def identify(
     linear = np.array([rms(_misses(found, found.linear)[held]) for found in founds])
     rows = np.flatnonzero(held) - before
     notes = [
-        *[f"Only {used:,} of the {len(recording):,} rows were used: the liveliest stretches."]
-        * (used < len(recording)),
+        *[f"Only the {used:,} rows of {len(recording):,} in the longest and liveliest stretches were used."]
+        * (used < 0.95 * len(recording)),
         *[f"{spikes} lone readings far outside the others were taken for glitches."] * bool(spikes),
         *["A controller made these moves, so the fit allows for loads that nothing measures."] * closed,
         *_doubts(plant, model, firm),

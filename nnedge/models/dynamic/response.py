@@ -92,6 +92,10 @@ class Response:
     def weights(self) -> Array:
         return np.concatenate([getattr(self, name).ravel() for name in BLOCKS])
 
+    def of(self, paths: NDArray[np.intp]) -> Self:
+        """A response that has no weights yet, with only these paths."""
+        return replace(self, columns=self.columns[paths], centres=self.centres[paths], scales=self.scales[paths])
+
     def with_weights(self, weights: Array) -> Self:
         blocks = {name: weights[span].reshape(getattr(self, name).shape) for name, span in self.spans.items()}
         return replace(self, **blocks)  # type: ignore[arg-type]

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnedge.kernel import lib
 from nnedge.models.dynamic import guess
-from nnedge.models.dynamic.data import Data, Fit, ahead_error, rms, usual_gains
+from nnedge.models.dynamic.data import Data, Fit, Indices, ahead_error, rms, usual_gains
 from nnedge.models.dynamic.response import SENSOR_KNOTS, VALVE_KNOTS, WATCHED_DISTURBANCES, Response
 from nnedge.models.dynamic.trials import Candidate, Form, Trials, Wishes, choose
 from nnedge.models.dynamic.units import with_units
@@ -28,15 +28,11 @@ def search(data: Data, blank: Response, wishes: Wishes, rng: np.random.Generator
     rows = len(data.output)
     bounds = np.where(np.isnan(wishes.delays), np.array([[0], [wishes.longest_delay]]), wishes.delays)
     sketches = [guess.sketch(data, blank, bounds, memory) for memory in (rows / 20, max(3, rows / 500))]
-    evidence = np.max([sketch.evidence[blank.moves :] for sketch in sketches], axis=0)
-    count = max(WATCHED_DISTURBANCES, np.count_nonzero(evidence > guess.CHANCE))
-    paths = np.r_[: blank.moves, blank.moves + np.argsort(-evidence)[:count]][: lib.NN_MAX_PATHS]
-    blank = replace(
-        blank, columns=blank.columns[paths], centres=blank.centres[paths], scales=blank.scales[paths]
-    )
-    sketches, wishes = [sketch.of(paths) for sketch in sketches], replace(wishes, delays=wishes.delays[paths])
     data = replace(data, lead_in=int(min(sketch.delay[sketch.main] for sketch in sketches)))
-    data, usual = replace(data, used=data.covered), guess.plainest(blank, sketches[0])
+    data = replace(data, used=data.covered)
+    paths = _relevant_paths(replace(data, whiten=False), blank, sketches, wishes)
+    sketches, wishes = [sketch.of(paths) for sketch in sketches], wishes.of(paths)
+    usual = guess.plainest(blank.of(paths), sketches[0])
 
     plain = Trials(replace(data, whiten=False), usual, wishes, wary=not data.whiten)
     found = _with_nonlinear(plain, _linear(plain, sketches), sketches[-1], rng)
@@ -45,6 +41,23 @@ def search(data: Data, blank: Response, wishes: Wishes, rng: np.random.Generator
     return _allowing_for_loads(
         found, Trials(replace(data, whiten=True), usual, wishes), sketches, data.whiten, rng
     )
+
+
+def _relevant_paths(data: Data, blank: Response, sketches: Sequence[guess.Sketch], wishes: Wishes) -> Indices:
+    """Every move, then the disturbances that show an effect, strongest first. A few stay in any case."""
+    moves, evidence = blank.moves, np.max([sketch.evidence for sketch in sketches], axis=0)
+
+    def ranked() -> Indices:
+        return np.r_[:moves, moves + np.argsort(-evidence[moves:])][: lib.NN_MAX_PATHS]
+
+    if len(paths := ranked()) > moves + WATCHED_DISTURBANCES:
+        # The sketches' own misfit hides weak disturbances, which one joint fit of all the paths uncovers.
+        start = next(guess.variations(blank.of(paths), sketches[0].of(paths)))
+        trials = Trials(data, start, wishes.of(paths))
+        (fit,) = trials.race([trials.begin(start)], Form(3), 12, len(data.output) / 4)
+        variances = trials.posterior(fit, Form(3), trials.worth(fit), data).covariance().diagonal()
+        evidence[paths] = np.maximum(evidence[paths], fit.response.gain**2 / variances[start.spans["gain"]])
+    return ranked()[: moves + max(WATCHED_DISTURBANCES, np.count_nonzero(evidence[moves:] > guess.CHANCE))]
 
 
 def _allowing_for_loads(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnedge.models.dynamic import priors
-from nnedge.models.dynamic.data import Data, Fit, evaluate, independent_rows, rms
+from nnedge.models.dynamic.data import Data, Fit, Indices, evaluate, independent_rows, rms, white_noise
 from nnedge.models.dynamic.fitting import Posterior
 from nnedge.models.dynamic.response import DAMPING, Response
 from nnedge.models.dynamic.units import wiring
@@ -27,6 +27,9 @@ class Wishes:
     units: int | None
     delays: Array  # per path, in rows; NaN where the data decides
     longest_delay: float
+
+    def of(self, paths: Indices) -> "Wishes":
+        return replace(self, delays=self.delays[paths])
 
 
 @dataclass(frozen=True)
@@ -121,5 +124,8 @@ class Trials:
         return np.array([f.response.run(f.response.rest(inputs[0]), inputs) / self.usual.scale for f in fits])
 
     def exhausted(self, candidate: Candidate) -> bool:
-        """Whether it leaves nothing but white noise."""
-        return bool(candidate.evidence > 0.8 * self.tested.sum())
+        """Whether it leaves so little beside white noise that units could not pay their price."""
+        if self.data.whiten:
+            return bool(candidate.evidence > 0.8 * self.tested.sum())
+        error = candidate.error[self.tested]
+        return rms(error) < 1.08 * white_noise(error)

@@ -44,7 +44,7 @@ def test_unusable_settings_are_refused(control, valve, message):
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_neuron_halves_its_error_from_the_default_gains(sign):
-    rig = Rig("neuron", fitted=False, gain_sign={"heat": sign})
+    rig = Rig("neuron", fitted=False, learning=True, gain_sign={"heat": sign})
     rig.tank.gain = sign
     first = rig.script(3)[0]
     rig.script(21)
@@ -53,15 +53,20 @@ def test_the_neuron_halves_its_error_from_the_default_gains(sign):
 
 def test_the_neuron_calms_gains_that_oscillate():
     control = {"pid": {"valve": {"gain": 5.0, "integral_time": 10.0}}}
-    fixed, adaptive = (
-        Rig("neuron", control=control | {"learning": on}, fitted=False) for on in (False, True)
-    )
+    fixed, adaptive = (Rig("neuron", control=control, fitted=False, learning=on) for on in (False, True))
     adaptive.script(6)
     assert adaptive.script(6)[0] < fixed.script(6)[0] / 2
 
 
-def test_the_neuron_keeps_its_weights_within_bounds_and_over_a_restart():
+def test_the_neuron_adapts_only_when_it_is_told_to_learn():
     rig = Rig("neuron", fitted=False, gain_sign={"heat": 1})
+    first = rig.engine.state()["neuron"]["weights"].copy()
+    rig.script(12)
+    assert (rig.engine.state()["neuron"]["weights"] == first).all()
+
+
+def test_the_neuron_keeps_its_weights_within_bounds_and_over_a_restart():
+    rig = Rig("neuron", fitted=False, learning=True, gain_sign={"heat": 1})
     first = rig.engine.state()["neuron"]["weights"]
     rig.tank.gain, rig.tank.noise = 0.0, 0.0
     rig.script(60)
