@@ -144,6 +144,12 @@ void nn_estimator_correct(nn_estimator *e, const double *readings) {
         e->bias[o] += BIAS_RATE * (innovation - e->bias[o]);
         const double chance = BIAS_SIGMAS * BIAS_SIGMAS * variance * BIAS_RATE / (2 - BIAS_RATE);
         e->excess[o] = fmax(e->bias[o] * e->bias[o] - chance, 0);
+        const double beyond_noise = fmax(e->bias[o] * e->bias[o] - e->noise[o], 0);
+        for (int below = 0; below < 2; below++) {
+            double *swing = e->swings + below * m->outputs + o;
+            *swing += e->swing_rate * ((below == (e->bias[o] < 0)) * beyond_noise - *swing);
+            if (*swing < NEGLIGIBLE * e->noise[o]) *swing = 0;
+        }
     }
     for (int i = 0; i < n; i++) e->mean[i] += shift[i];
     for (int i = states; i < n; i++) { /* an offset and a load could cancel, and drift apart for ever */

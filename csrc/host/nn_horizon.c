@@ -9,6 +9,7 @@
 #define HALVINGS 4      /* in the line search */
 #define STIFFNESS 1e7   /* of an active limit, over the curvature beside it */
 #define NEAR 0.2        /* of a move's travel_rounding */
+#define MOST_CAUTION 40 /* times the usual prices of moving */
 #define SETTLED 1e-2    /* a fall in cost below this share ends the search */
 
 /* One solve. There are n unknowns, and 2n limits: one on each unknown, then one on its step from the last. */
@@ -16,6 +17,7 @@ typedef struct {
     const nn_horizon *h;
     const nn_estimator *e;
     int n, moves, outputs;
+    double caution; /* times the prices of moving */
     double *rows, *row_tangents, *state, *state_tangents;
     double *slopes; /* [steps][outputs][n] */
     double *hessian, *factor, *gradient, *direction, *goal, *tried, *path;
@@ -103,7 +105,7 @@ static double cost(const solver *s, const double *plan, const double *path) {
         const int j = i % s->moves, periods = gap(s, i);
         const double step = (plan[i] - before(s, plan, i)) / periods;
         const double travel = rounded(step, h->travel_rounding[j]) - h->travel_rounding[j];
-        sum += periods * (h->travel_price[j] * travel + h->jolt_price[j] * step * step / 2);
+        sum += s->caution * periods * (h->travel_price[j] * travel + h->jolt_price[j] * step * step / 2);
     }
     return sum;
 }
@@ -143,7 +145,8 @@ static void reweigh(const solver *s) {
         const int j = i % s->moves, periods = gap(s, i);
         const double change = s->goal[i] - before(s, s->goal, i);
         const double weight = h->travel_price[j] / rounded(change / periods, h->travel_rounding[j]);
-        add_square(n, hessian, gradient, i, i - s->moves, (weight + h->jolt_price[j]) / periods, change);
+        const double price = s->caution * (weight + h->jolt_price[j]) / periods;
+        add_square(n, hessian, gradient, i, i - s->moves, price, change);
     }
 }
 
@@ -217,8 +220,18 @@ static int is_near(const solver *s) {
     return 1;
 }
 
+static double caution(const nn_horizon *h, const nn_estimator *e) {
+    const int outputs = e->model->outputs;
+    double sum = 1;
+    for (int o = 0; o < outputs; o++) {
+        const double swing = fmin(e->swings[o], e->swings[outputs + o]) / h->swing_limit[o];
+        sum += swing * swing;
+    }
+    return fmin(sum, MOST_CAUTION);
+}
+
 int nn_horizon_solve(nn_horizon *h, const nn_estimator *estimator) {
-    solver s = {.e = estimator};
+    solver s = {.e = estimator, .caution = caution(h, estimator)};
     lay_out(&s, h, estimator->model);
     resume(&s);
     for (int iteration = 0; iteration < h->iterations; iteration++) {

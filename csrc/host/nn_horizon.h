@@ -16,6 +16,9 @@ typedef struct {
     const double *error_price, *error_rounding;   /* [outputs] */
     const double *travel_price, *travel_rounding; /* [moves] */
     const double *jolt_price;                     /* [moves]: on the square of a step */
+    /* A loop that swings has the wrong dynamics in its model, and must move more gently. The prices of
+     * moving double when the estimator's `swings` reach this mean square, and rise steeply beyond it. */
+    const double *swing_limit; /* [outputs] */
 
     const double *setpoints; /* [outputs] */
     const double *row;       /* [inputs]: where the actuators stand, then the present disturbances */

@@ -10,6 +10,7 @@ from nnedge.records import Array, Recording
 # The header says what each of these does. None has a unit.
 DRIFT, STEADY_DRIFT = 0.002, 0.3
 MOTION, SURPRISE, TIMING, DISTRUST = 0.0025, 0.4, 0.003, 0.5
+SWING_MEMORY = 8  # trials
 FADE = 0.001  # per settling time
 # How readily each thing is blamed for an error, beside a load.
 LEVEL, MOVE_OFFSET, MOVE_GAIN, OUTPUT_OFFSET = 1.5, 0.5, 0.5, 1.0
@@ -37,7 +38,8 @@ class Estimator:
         self._mean, self._covariance = np.zeros(size), np.zeros((size, size))
         self.move_offsets = self._mean[model.states : model.states + moves]
         self._past, self._trial = np.zeros((model.memory + 1, len(self.row))), np.zeros(size + outputs)
-        self._readings, self._errors = np.zeros(outputs), np.zeros((3, outputs))
+        self._readings, self._errors = np.zeros(outputs), np.zeros((5, outputs))
+        self.swings = self._errors[3:]
         self._pointers = pointer(self.row), pointer(self._readings)
         self._struct = Struct(
             "nn_estimator",
@@ -59,7 +61,9 @@ class Estimator:
             covariance=self._covariance,
             past=self._past,
             output=self.output,
-            **dict(zip(("bias", "excess", "blur"), self._errors, strict=True)),
+            **dict(zip(("bias", "excess", "blur"), self._errors, strict=False)),
+            swings=self.swings,
+            swing_rate=1 / (SWING_MEMORY * pace.trial),
             trial=self._trial,
             misses=self.misses,
         )

@@ -14,6 +14,7 @@ ITERATIONS = 3
 TRAVEL_PRICE, JOLT_PRICE = 0.03, 0.012
 SMOOTH_JOLT_PRICE = 0.03
 ERROR_ROUNDING, TRAVEL_ROUNDING = 0.003, 0.03
+SWING = 0.004  # prediction errors this large, to both sides, double the prices of moving
 
 
 class Horizon:
@@ -44,6 +45,7 @@ class Horizon:
             travel_price=TRAVEL_PRICE * caution / pace.stroke,
             travel_rounding=TRAVEL_ROUNDING * pace.stroke,
             jolt_price=JOLT_PRICE * caution / pace.stroke**2,
+            swing_limit=(SWING * pace.span) ** 2,
             setpoints=self._setpoints,
             row=estimator.row,
             plan=self.plan,
@@ -53,6 +55,7 @@ class Horizon:
             caution *= pace.gain_spread**1.25 * np.maximum(0.3 * pace.stroke / plant.max_steps, 1) ** 2
             self._struct.set(
                 iterations=1,
+                swing_limit=np.full(len(pace.span), np.inf),
                 max_step=np.full(len(low), np.inf),
                 error_price=10 / pace.span,
                 error_rounding=10 * pace.span,

@@ -111,23 +111,30 @@ class Learner:
 
     def _judge(self, candidates: list[ProcessModel], fresh: int) -> list[Event]:
         """A candidate must predict better as it stands, and also once the estimator corrects both models."""
-        model = self.regulator.model
-        kinds = True, self._plant.control.law == "inverse"  # that law corrects no gain
-        misses = np.array([[self._miss(m, fresh, steady) for steady in kinds] for m in (model, *candidates)])
-        ratios = misses[1:] / misses[0]
+        ratios = np.array([self._ratios(candidate, fresh) for candidate in candidates])
         best = int(ratios.mean(axis=(1, 2)).argmin())
         candidate, (ratio, corrected) = candidates[best], ratios[best]
         if not np.isfinite(ratio).all():
             return self._refuse("diverged", "the learner diverged, and starts again")
         if ratio.mean() > BETTER or corrected.mean() > CORRECTED or ratios[best].max() > NO_WORSE:
-            reason = f"new weights predicted {fresh} fresh samples no better"
-            return self._refuse("no better", reason)
+            return self._refuse("no better", f"new weights predicted {fresh} fresh samples no better")
         if not online.keeps_signs(self._pace.first, candidate):
             return self._refuse("sign", "a gain would have vanished or changed sign; check the actuators")
         self.regulator = self._regulator(candidate)
         self._told.clear()
         gain = f"{1 - ratio.mean():.0%}"
         return [Event("weight-switch", f"New weights took over: {gain} less error on {fresh} fresh samples")]
+
+    def _ratios(self, candidate: ProcessModel, fresh: int) -> Array:
+        """(2, outputs): its miss over the regulator's, under the steady estimator and the adaptive one.
+
+        The inverse law corrects no gain, so it is spared the second test. Not so if the candidate answers
+        far more weakly at first: slow samples can hide that error, and a law taught from it would swing.
+        """
+        model, moves = self.regulator.model, len(self._plant.manipulated)
+        before, after = (np.abs(m.responses(self._pace.refill + 1)[-1, :, :moves]).max(axis=0) for m in (model, candidate))
+        spared = self._plant.control.law == "inverse" and bool(np.all(after > before / 2))
+        return np.array([self._miss(candidate, fresh, steady) / self._miss(model, fresh, steady) for steady in (True, spared)])
 
     def _regulator(self, model: ProcessModel) -> Regulator:
         """One whose estimator has followed the newest samples, so that the control thread need not."""

@@ -90,7 +90,7 @@ class Trained:
             return Decision(situation.applied, familiar=familiar, fallback=self._watch.probation > 0)
         if moves is None:
             self._watch.fail()
-        elif self._watch.trusts(regulator.estimator.misses):
+        elif self._watch.trusts(regulator.estimator.misses, regulator.estimator.swings):
             self.pid.restart()
             if (forecast := regulator.law.forecast) is None:
                 return Decision(moves, familiar=familiar)

@@ -7,8 +7,8 @@ import numpy as np
 
 from nnedge.config import Plant
 from nnedge.errors import InputError
-from nnedge.models.checks import unexplained
-from nnedge.models.dynamic.data import Mask, running_means
+from nnedge.models.checks import SURE, unexplained
+from nnedge.models.dynamic.data import FLOOR, Mask, running_means
 from nnedge.records import Array, Recording
 
 RECENT = 3  # rows within which a controller answers a reading
@@ -16,8 +16,11 @@ SETTLE = 10  # rows at the head of a stretch whose past is unknown
 SUDDEN = 12  # how many times its usual surprise a move must jump, to show that someone stepped in
 
 
-def under_feedback(plant: Plant, recording: Recording) -> bool:
-    """Raises InputError if feedback is all that moved an actuator."""
+def controller_action(plant: Plant, recording: Recording) -> Array | None:
+    """(readings, moves): how far each move follows a chance rise of each reading. None in open loop.
+
+    Raises InputError if feedback is all that moved an actuator.
+    """
     readings, moves, loads = recording.controlled, recording.manipulated, recording.disturbances
     rows = np.ones(len(recording), bool)
     for start in recording.starts:
@@ -45,7 +48,8 @@ def under_feedback(plant: Plant, recording: Recording) -> bool:
                 "one setpoint, so it shows the controller and not the process: record setpoint steps or "
                 "manual moves, or run `nnedge steptest`. If the setpoint did change, name its setpoint_column"
             )
-    return closed
+    changes = unexplained(moves[rows], known[rows])
+    return _action(changes, news[rows, : readings.shape[1]]) if closed else None
 
 
 def setpoints_change(recording: Recording) -> bool:
@@ -87,6 +91,14 @@ def _answers(move: Array, known: Array, news: Array) -> bool:
         if before / after - 1 > max(chance, 0.01):
             return True
     return False
+
+
+def _action(changes: Array, news: Array) -> Array:
+    """The regression of the moves' changes on the readings' news, and zero where chance could explain it."""
+    products = news[:, :, None] * changes[:, None]
+    sure = np.abs(products.sum(axis=0)) > SURE * np.linalg.norm(products, axis=0)
+    action: Array = sure * products.mean(axis=0) / (news.var(axis=0)[:, None] + FLOOR**2)
+    return action
 
 
 def _stepped_in(move: Array, causes: Array, calm: Mask) -> bool:

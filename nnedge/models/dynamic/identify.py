@@ -42,7 +42,8 @@ def identify(
                 f"{name} never changes in the history (it stays at {readings[0]:g}): check its sensor and "
                 "its column, or record larger moves"
             )
-    closed = feedback.under_feedback(plant, clean)
+    action = feedback.controller_action(plant, clean)
+    closed = action is not None
 
     padded = _from_rest(plant, clean, closed)
     before = len(padded) - len(clean)
@@ -50,7 +51,10 @@ def identify(
     gains = np.array([final.gains for final in finals])
     signs = checks.require_signs(plant, gains, np.array([final.sign_errors for final in finals]))
     firm = np.array([final.size_errors < LOOSE * np.abs(final.gains) for final in finals])
-    _require_evidence(plant, founds, finals, firm if closed else None)
+    if action is None:
+        _require_prediction(plant, founds)
+    else:
+        _require_process(plant, finals, firm, action)
 
     inputs = np.hstack([clean.manipulated, clean.disturbances])
     table = np.hstack([inputs, clean.controlled])
@@ -175,28 +179,32 @@ def _check_settings(plant: Plant) -> None:
                 )
 
 
-def _require_evidence(
-    plant: Plant, founds: Sequence[Found], finals: Sequence[Final], firm: Mask | None
-) -> None:
-    moves = " or ".join(plant.manipulated)
-    for index, (name, found, final) in enumerate(zip(plant.controlled, founds, finals, strict=True)):
-        if firm is None:
-            data, rows = found.trials.whole, 4 * found.trials.usual.pace
-            flat = (data.output - data.output.mean()) / final.response.scale
-            left, all_of_it = (
-                rms(ahead_error(e, data, rows)[found.trials.tested]) for e in (found.chosen.error, flat)
-            )
-            if left > 0.97 * all_of_it:
-                raise InputError(
-                    f"no model predicts {name} from {moves} on held-out rows: check the columns, record "
-                    "larger moves, or run `nnedge steptest`"
-                )
-        elif not (
-            firm[index].any() and firm.any(axis=0).all() and (final.echo > 0.25 or final.response.integrating)
-        ):
+def _require_prediction(plant: Plant, founds: Sequence[Found]) -> None:
+    """Each model must do better than a constant, once both have tracked their offsets."""
+    for name, found in zip(plant.controlled, founds, strict=True):
+        data, usual = found.trials.whole, found.trials.usual
+        errors = found.chosen.error, (data.output - data.output.mean()) / usual.scale
+        left, all_of_it = (rms(ahead_error(e, data, 4 * usual.pace)[found.trials.tested]) for e in errors)
+        if left > 0.97 * all_of_it:
             raise InputError(
-                f"the history was made under feedback, and loads hide the gain of {moves} on {name}: "
-                "record larger setpoint steps or more of them, or run `nnedge steptest`"
+                f"no model predicts {name} from {' or '.join(plant.manipulated)} on held-out rows: check "
+                "the columns, record larger moves, or run `nnedge steptest`"
+            )
+
+
+def _require_process(plant: Plant, finals: Sequence[Final], firm: Mask, action: Array) -> None:
+    """A fit under feedback must show the process, and not the loads or the controller's inverse.
+
+    A working controller opposes its process, so a gain that it would reinforce has the wrong sign.
+    """
+    opposed = np.sum(action * [final.gains for final in finals], axis=0) <= 0
+    for name, final, row in zip(plant.controlled, finals, firm, strict=True):
+        explains = final.echo > 0.25 or final.response.integrating
+        if not (explains and row.any() and firm.any(axis=0).all() and opposed.all()):
+            raise InputError(
+                f"the history was made under feedback, and loads hide the gain of "
+                f"{' or '.join(plant.manipulated)} on {name}: record larger setpoint steps or more of them, "
+                "or run `nnedge steptest`"
             )
 
 

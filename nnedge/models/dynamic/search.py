@@ -7,12 +7,14 @@ import numpy as np
 
 from nnedge.kernel import lib
 from nnedge.models.dynamic import guess
-from nnedge.models.dynamic.data import Data, Fit, Indices, ahead_error, rms, usual_gains
+from nnedge.models.dynamic.data import Data, Fit, Indices, ahead_error, independent_rows, rms, usual_gains
 from nnedge.models.dynamic.response import SENSOR_KNOTS, VALVE_KNOTS, WATCHED_DISTURBANCES, Response
 from nnedge.models.dynamic.trials import Candidate, Form, Trials, Wishes, choose
 from nnedge.models.dynamic.units import with_units
+from nnedge.records import Array
 
 FEW_UNITS, MORE_UNITS = 4, 10
+ENOUGH_SWINGS = 12  # independent values of the reading, for held-out blocks to speak for new recordings
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,18 @@ def search(data: Data, blank: Response, wishes: Wishes, rng: np.random.Generator
     sketches = [guess.sketch(data, blank, bounds, memory) for memory in (rows / 20, max(3, rows / 500))]
     data = replace(data, lead_in=int(min(sketch.delay[sketch.main] for sketch in sketches)))
     data = replace(data, used=data.covered)
-    paths = _relevant_paths(replace(data, whiten=False), blank, sketches, wishes)
+    paths = _strongest_first(np.max([sketch.evidence for sketch in sketches], axis=0), blank.moves)
+    if len(paths) > blank.moves + WATCHED_DISTURBANCES:
+        screenings = (_screen(data, blank, sketch, wishes) for sketch in sketches)
+        _, paths, best = min(screenings, key=lambda screening: screening[0])
+        sketches = [best]
     sketches, wishes = [sketch.of(paths) for sketch in sketches], wishes.of(paths)
     usual = guess.plainest(blank.of(paths), sketches[0])
 
     plain = Trials(replace(data, whiten=False), usual, wishes, wary=not data.whiten)
     found = _with_nonlinear(plain, _linear(plain, sketches), sketches[-1], rng)
+    if wishes.units is None and not data.whiten and _too_little_seen(found):
+        found, wishes = replace(found, chosen=found.linear), replace(wishes, units=0)
     if not (data.whiten or _unsettled(found.chosen, rows) or found.chosen.evidence < rows / 10):
         return found
     return _allowing_for_loads(
@@ -43,21 +51,27 @@ def search(data: Data, blank: Response, wishes: Wishes, rng: np.random.Generator
     )
 
 
-def _relevant_paths(data: Data, blank: Response, sketches: Sequence[guess.Sketch], wishes: Wishes) -> Indices:
-    """Every move, then the disturbances that show an effect, strongest first. A few stay in any case."""
-    moves, evidence = blank.moves, np.max([sketch.evidence for sketch in sketches], axis=0)
+def _screen(
+    data: Data, blank: Response, sketch: guess.Sketch, wishes: Wishes
+) -> tuple[float, Indices, guess.Sketch]:
+    """Of many disturbances, keep those that show an effect, and a few in any case. Also gives the misfit.
 
-    def ranked() -> Indices:
-        return np.r_[:moves, moves + np.argsort(-evidence[moves:])][: lib.NN_MAX_PATHS]
+    A sketch's own misfit hides weak disturbances. A joint fit to what is new in each row uncovers them.
+    """
+    moves, evidence = blank.moves, sketch.evidence.copy()
+    paths = _strongest_first(evidence, moves)
+    start = guess.plainest(blank.of(paths), sketch.of(paths))
+    trials = Trials(replace(data, whiten=True), start, wishes.of(paths))
+    (fit,) = trials.race([trials.begin(start)], Form(3), 12, len(data.output) / 4)
+    variances = trials.posterior(fit, Form(3), trials.worth(fit), trials.data).covariance().diagonal()
+    evidence[paths] = np.maximum(evidence[paths], fit.response.gain**2 / variances[start.spans["gain"]])
+    count = max(WATCHED_DISTURBANCES, np.count_nonzero(evidence[moves:] > guess.CHANCE))
+    return rms(fit.surprise), _strongest_first(evidence, moves)[: moves + count], sketch
 
-    if len(paths := ranked()) > moves + WATCHED_DISTURBANCES:
-        # The sketches' own misfit hides weak disturbances, which one joint fit of all the paths uncovers.
-        start = next(guess.variations(blank.of(paths), sketches[0].of(paths)))
-        trials = Trials(data, start, wishes.of(paths))
-        (fit,) = trials.race([trials.begin(start)], Form(3), 12, len(data.output) / 4)
-        variances = trials.posterior(fit, Form(3), trials.worth(fit), data).covariance().diagonal()
-        evidence[paths] = np.maximum(evidence[paths], fit.response.gain**2 / variances[start.spans["gain"]])
-    return ranked()[: moves + max(WATCHED_DISTURBANCES, np.count_nonzero(evidence[moves:] > guess.CHANCE))]
+
+def _strongest_first(evidence: Array, moves: int) -> Indices:
+    """Every move, then the disturbances in that order, as far as the kernel has room."""
+    return np.r_[:moves, moves + np.argsort(-evidence[moves:])][: lib.NN_MAX_PATHS]
 
 
 def _allowing_for_loads(
@@ -65,23 +79,42 @@ def _allowing_for_loads(
 ) -> Found:
     """A whitened fit, if there is feedback or drift to bias the plain one, or if it predicts better."""
 
-    def ahead(candidate: Candidate) -> float:
-        return rms(ahead_error(candidate.error, trials.whole, 4 * trials.usual.pace)[trials.tested])
+    def miss(candidate: Candidate) -> float:
+        """Over the plain winner's: a few lags ahead and, with less weight, a few rows ahead."""
+        far, near = (
+            np.divide(*(rms(ahead_error(c.error, trials.whole, rows)[trials.tested]) for c in (candidate, plain.chosen)))
+            for rows in (4 * trials.usual.pace, 2)
+        )
+        return float(far * np.sqrt(near))
 
     linears, rows = _linear(trials, sketches), len(trials.whole.output)
-    biased = closed or (_unsettled(plain.chosen, rows) and not _unsettled(choose(linears), rows / 10))
+    biased = closed or plain.chosen.fit.response.integrating or (_unsettled(plain.chosen, rows) and not _unsettled(choose(linears), rows / 10))
     if closed and _unloaded(plain, choose(linears)):
         return plain
-    if not biased and ahead(choose(linears)) > 1.2 * ahead(plain.chosen):
+    if not biased and miss(choose(linears)) > 1.2:
         return plain
     found = _with_nonlinear(trials, linears, sketches[-1], rng)
     if not biased:
-        return found if ahead(found.chosen) < 0.85 * ahead(plain.chosen) else plain
+        return found if miss(found.chosen) < 0.85 else plain
     if plain.chosen is plain.linear:
         return found
     # A noise model can hide a nonlinearity from the search, so the plain winner gets its chance too.
     rival = trials.candidate(plain.chosen.fit, plain.chosen.form, 15)
     return replace(found, chosen=choose([found.chosen, rival]))
+
+
+def _too_little_seen(found: Found) -> bool:
+    """Whether a nonlinear winner may be worse than the linear model on the next recording.
+
+    Curves can follow a handful of swings for the wrong reasons, and held-out blocks of those same swings
+    do not show it. So the fewer swings there are, the more it must gain, unless it leaves only noise.
+    """
+    trials, linear, chosen = found.trials, found.linear, found.chosen
+    if linear.fit.response.integrating or chosen.evidence > trials.tested.sum() / 5:
+        return False
+    modelled = trials.whole.output / trials.usual.scale - linear.fit.error
+    swings = independent_rows(modelled - modelled.mean())
+    return chosen.score > linear.score * (swings / ENOUGH_SWINGS) ** 2 and swings < ENOUGH_SWINGS
 
 
 def _unloaded(plain: Found, whitened: Candidate) -> bool:
