@@ -39,7 +39,7 @@ static void outputs_of(const nn_estimator *e, const double *estimate, double *y)
 }
 
 /* Step `state`, and multiply the covariance from the left by the step's Jacobian, then transpose it. */
-static void carry(nn_estimator *e, double *state, const double *row, double *tangents) {
+static void propagate(nn_estimator *e, double *state, const double *row, double *tangents) {
     const nn_process *m = e->model;
     const int n = e->size;
     double *p = e->covariance;
@@ -60,7 +60,7 @@ static void carry(nn_estimator *e, double *state, const double *row, double *tan
 }
 
 /* Add this period's uncertainty, given how the model's state and the outputs have just changed. */
-static void loosen(nn_estimator *e, const double *travel, const double *change) {
+static void add_process_noise(nn_estimator *e, const double *travel, const double *change) {
     const int n = e->size, states = e->model->states;
     double *p = e->covariance;
     for (int i = 0; i < states; i++)
@@ -69,8 +69,8 @@ static void loosen(nn_estimator *e, const double *travel, const double *change) 
         const double doubt =
             e->drift * e->noise[o] + e->motion * change[o] * change[o] + e->surprise * e->excess[o];
         for (int i = 0; i < n; i++) p[i * n + i] += doubt * e->blame[o * n + i];
-        e->blur[o] += e->distrust_rate * (e->distrust * e->excess[o] - e->blur[o]);
-        if (e->blur[o] < NEGLIGIBLE * e->noise[o]) e->blur[o] = 0;
+        e->extra_noise[o] += e->distrust_rate * (e->distrust * e->excess[o] - e->extra_noise[o]);
+        if (e->extra_noise[o] < NEGLIGIBLE * e->noise[o]) e->extra_noise[o] = 0;
     }
     for (int i = 0; i < n; i++) /* what no reading can pin down would grow without end */
         if (p[i * n + i] > e->ceiling[i]) {
@@ -89,23 +89,33 @@ void nn_estimator_advance(nn_estimator *e, const double *row) {
     memmove(e->past, e->past + m->inputs, sizeof(double) * m->memory * m->inputs);
     memcpy(e->past + m->memory * m->inputs, row, sizeof(double) * m->inputs);
 
-    if (e->trial_age == 0) {
-        memcpy(e->trial, e->mean, sizeof(double) * e->size);
-        memcpy(e->trial + e->size, e->output, sizeof(double) * m->outputs);
+    if (e->free_run_age == 0) {
+        memcpy(e->free_run, e->mean, sizeof(double) * e->size);
+        memcpy(e->free_run + e->size, e->output, sizeof(double) * m->outputs);
     }
-    e->trial_age = (e->trial_age + 1) % e->trial_length;
-    nn_process_step(m, e->trial, effective_past(e, e->trial, rows), 0, NULL, NULL);
+    e->free_run_age = (e->free_run_age + 1) % e->free_run_length;
+    nn_process_step(m, e->free_run, effective_past(e, e->free_run, rows), 0, NULL, NULL);
 
     const double *newest = effective_past(e, e->mean, rows);
     for (int side = 0; side < 2; side++) {
         memcpy(travel, e->mean, sizeof(double) * m->states);
-        carry(e, side ? e->mean : travel, newest, tangents);
+        propagate(e, side ? e->mean : travel, newest, tangents);
     }
     for (int i = 0; i < m->states; i++) travel[i] -= e->mean[i];
     memcpy(change, e->output, sizeof(double) * m->outputs);
     outputs_of(e, e->mean, e->output);
     for (int o = 0; o < m->outputs; o++) change[o] -= e->output[o];
-    loosen(e, travel, change);
+    add_process_noise(e, travel, change);
+}
+
+static void track_swing(nn_estimator *e, int o) {
+    const double beyond_noise = fmax(e->bias[o] * e->bias[o] - e->noise[o], 0), least = NEGLIGIBLE * e->noise[o];
+    double *sides = e->sides + 2 * o;
+    for (int below = 0; below < 2; below++) {
+        const double push = below == (e->bias[o] < 0) ? beyond_noise : 0;
+        sides[below] += (fmax(push, least) - sides[below]) / e->free_run_length;
+    }
+    e->swing[o] += e->swing_rate * (fmin(sides[0], sides[1]) - e->swing[o]);
 }
 
 void nn_estimator_correct(nn_estimator *e, const double *readings) {
@@ -114,10 +124,10 @@ void nn_estimator_correct(nn_estimator *e, const double *readings) {
     double *p = e->covariance, *y = e->work, *shift = y + n, *gain = shift + n;
     double *slopes = gain + n, *identity = slopes + m->outputs * states;
 
-    outputs_of(e, e->trial, y);
+    outputs_of(e, e->free_run, y);
     for (int o = 0; o < m->outputs; o++) {
         e->misses[o] = fabs(readings[o] - y[o]);
-        e->misses[m->outputs + o] = fabs(readings[o] - e->trial[n + o]);
+        e->misses[m->outputs + o] = fabs(readings[o] - e->free_run[n + o]);
     }
 
     memset(identity, 0, sizeof(double) * states * states);
@@ -134,7 +144,7 @@ void nn_estimator_correct(nn_estimator *e, const double *readings) {
             innovation -= slope[i] * shift[i];
             for (int k = 0; k < n; k++) gain[k] += slope[i] * p[i * n + k];
         }
-        double variance = e->noise[o] + e->blur[o] + gain[offset];
+        double variance = e->noise[o] + e->extra_noise[o] + gain[offset];
         for (int i = 0; i < states; i++) variance += slope[i] * gain[i];
         for (int i = 0; i < n; i++) {
             shift[i] += gain[i] * innovation / variance;
@@ -144,12 +154,7 @@ void nn_estimator_correct(nn_estimator *e, const double *readings) {
         e->bias[o] += BIAS_RATE * (innovation - e->bias[o]);
         const double chance = BIAS_SIGMAS * BIAS_SIGMAS * variance * BIAS_RATE / (2 - BIAS_RATE);
         e->excess[o] = fmax(e->bias[o] * e->bias[o] - chance, 0);
-        const double beyond_noise = fmax(e->bias[o] * e->bias[o] - e->noise[o], 0);
-        for (int below = 0; below < 2; below++) {
-            double *swing = e->swings + below * m->outputs + o;
-            *swing += e->swing_rate * ((below == (e->bias[o] < 0)) * beyond_noise - *swing);
-            if (*swing < NEGLIGIBLE * e->noise[o]) *swing = 0;
-        }
+        track_swing(e, o);
     }
     for (int i = 0; i < n; i++) e->mean[i] += shift[i];
     for (int i = states; i < n; i++) { /* an offset and a load could cancel, and drift apart for ever */

@@ -25,8 +25,8 @@ typedef struct {
     /* A lasting excess means that the dynamics are wrong, and a quick filter would make the loop swing. So
      * `distrust` times the excess is added, at `distrust_rate`, to the sensors' variance. */
     double distrust, distrust_rate;
-    double swing_rate; /* of the running means in `swings` */
-    int trial_length; /* periods that a trial runs free before it starts again from the estimate */
+    double swing_rate;   /* of the running mean in `swing` */
+    int free_run_length; /* periods that a free run lasts before it starts again from the estimate */
 
     double *mean;       /* [size] */
     double *covariance; /* [size][size] */
@@ -34,14 +34,14 @@ typedef struct {
     double *output;     /* [outputs]: as estimated */
     double *bias;       /* [outputs]: the recent mean of the innovations */
     double *excess;     /* [outputs]: the part of its square that noise cannot explain */
-    double *blur;       /* [outputs]: what distrust has added */
-    /* [2][outputs]: running means of the squared bias beyond the noise, above and below the model. A load
-     * fills one of the two, and a loop that swings fills both. */
-    double *swings;
-    /* A trial is a copy of the estimate that sees no readings. It shows whether the model still predicts. */
-    double *trial;  /* [size + outputs]: the copy, then the outputs at its start */
-    double *misses; /* [2][outputs]: the last reading's distance from the trial, and from the trial's start */
-    int trial_age;
+    double *extra_noise;       /* [outputs]: what distrust has added */
+    /* A load pushes the bias to one side of the model. A loop that swings pushes it to both, in quick turn. */
+    double *sides; /* [outputs][2]: its mean square beyond the noise over a free run, above and below */
+    double *swing; /* [outputs]: a longer mean of the lesser of the two */
+    /* The free run is a copy of the estimate that sees no readings. It shows whether the model still predicts. */
+    double *free_run;  /* [size + outputs]: the copy, then the outputs at its start */
+    double *misses; /* [2][outputs]: the last reading's distance from the free run, and from its start */
+    int free_run_age;
     double *work; /* nn_estimator_work() doubles */
 } nn_estimator;
 

@@ -221,10 +221,9 @@ static int is_near(const solver *s) {
 }
 
 static double caution(const nn_horizon *h, const nn_estimator *e) {
-    const int outputs = e->model->outputs;
     double sum = 1;
-    for (int o = 0; o < outputs; o++) {
-        const double swing = fmin(e->swings[o], e->swings[outputs + o]) / h->swing_limit[o];
+    for (int o = 0; o < e->model->outputs; o++) {
+        const double swing = e->swing[o] / h->swing_limit[o];
         sum += swing * swing;
     }
     return fmin(sum, MOST_CAUTION);

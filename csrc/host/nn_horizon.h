@@ -17,7 +17,7 @@ typedef struct {
     const double *travel_price, *travel_rounding; /* [moves] */
     const double *jolt_price;                     /* [moves]: on the square of a step */
     /* A loop that swings has the wrong dynamics in its model, and must move more gently. The prices of
-     * moving double when the estimator's `swings` reach this mean square, and rise steeply beyond it. */
+     * moving double when the estimator's `swing` reaches this mean square, and rise steeply beyond it. */
     const double *swing_limit; /* [outputs] */
 
     const double *setpoints; /* [outputs] */

@@ -12,10 +12,9 @@ from nnedge.control.cycle import Cycle
 from nnedge.control.dynamic.engine import DynamicEngine
 from nnedge.records import Array, Situation
 from nnedge.sim.loop import Loop
-from nnedge.sim.loops import LOOPS
 from nnedge.sim.process import Rival
-from tools.bench.rivals import PLANTS, play, rival_result
-from tools.bench.unseen import UNSEEN
+from tools.bench.loops import PLANTS
+from tools.bench.rivals import play, rival_result
 
 SOAK = 100_000
 OTHER_LAWS = {"inverse": ("inverse", "float"), "fixed": ("inverse", "fixed"), "pid": ("pid", "float")}
@@ -54,7 +53,7 @@ def result(
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("plants", nargs="*", default=[*LOOPS, *UNSEEN], help=f"any of {', '.join(PLANTS)}")
+    parser.add_argument("plants", nargs="*", default=list(PLANTS), help=f"any of {', '.join(PLANTS)}")
     parser.add_argument("--laws", action="store_true", help="also score the inverse and pid laws")
     parser.add_argument("--soak", action="store_true", help=f"first spend {SOAK:,} steps at one setpoint")
     options = parser.parse_args()

@@ -8,8 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from nnedge.errors import InputError
 from nnedge.records import Recording
-from nnedge.sim.loops import LOOPS
-from tools.bench.awkward import AWKWARD
+from tools.bench.loops import PLANTS
 from tools.bench.recordings import fit, free_run_error, lagged, recording, steps, under_pi
 
 
@@ -45,10 +44,10 @@ def feedback(setpoint_steps: bool, loops: int) -> Counter[str]:
 
 def main() -> None:
     with threadpool_limits(1):
-        for name, kind in {**LOOPS, **AWKWARD}.items():
+        for name, kind in PLANTS.items():
             score(name, kind().history(), kind(seed=5).history())
         for rows in 3000, 30_000:
-            score("ph", LOOPS["ph"]().history(rows), LOOPS["ph"](seed=5).history())
+            score("ph", PLANTS["ph"]().history(rows), PLANTS["ph"](seed=5).history())
         began = time.process_time()
         print(f"4×4 with 20 disturbances: held-out error {fit(wide())[1].error.max():.3g}", end=" ")
         print(f"in {time.process_time() - began:.1f} s")

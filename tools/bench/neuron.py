@@ -10,7 +10,8 @@ import numpy as np
 from nnedge.config import Plant
 from nnedge.sim.loop import SCRIPT_HOLDS, Loop
 from tools.bench.dynamic import SOAK, control
-from tools.bench.rivals import PLANTS, textbook
+from tools.bench.loops import PLANTS
+from tools.bench.rivals import textbook
 
 
 def errors(kind: type[Loop], sign: int, learning: bool) -> list[float]:

@@ -13,12 +13,9 @@ import numpy as np
 
 from nnedge.records import Array
 from nnedge.sim.loop import Loop, Tuning
-from nnedge.sim.loops import LOOPS
 from nnedge.sim.process import Rival
-from tools.bench.awkward import AWKWARD
-from tools.bench.unseen import UNSEEN
+from tools.bench.loops import PLANTS
 
-PLANTS = LOOPS | AWKWARD | UNSEEN
 FILE = Path(__file__).with_suffix(".json")
 TRAVEL_PRICE = 0.1  # keeps the search from buying error with a chattering valve
 

@@ -1,6 +1,7 @@
 """The engine for processes with memory."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from nnedge.config import Plant
 from nnedge.control.dynamic.inverse import Inverse
 from nnedge.control.dynamic.neuron import Neuron
 from nnedge.control.dynamic.pid import PidLaw
+from nnedge.control.dynamic.teaching import MAX_TAGS
 from nnedge.control.dynamic.trained import Trained
 from nnedge.control.limits import Limits
 from nnedge.errors import InputError
@@ -22,6 +24,10 @@ from nnedge.records import Array, Decision, Event, Progress, Recording, Sample, 
 class DynamicEngine:
     def __init__(self, plant: Plant, seed: int = 0) -> None:
         self._plant, self._seed = plant, seed
+        if plant.control.law == "inverse" and len(plant.tags) > MAX_TAGS:
+            raise InputError(
+                f'control.law: "inverse" takes up to {MAX_TAGS} tags on a dynamic process; use "predictive"'
+            )
         self._limits = Limits(plant)
         self._in_charge = True
         self._trained: Trained | None = None
@@ -54,12 +60,19 @@ class DynamicEngine:
     def forecast(self, recording: Recording) -> Array:
         if not self._trained:
             raise InputError("the controller has no model yet: train it first")
-        return self._trained.learner.regulator.model.forecast(recording)
+        model = self._trained.learner.regulator.model
+        unknown = np.isnan(recording.controlled[list(recording.starts)]).any(axis=0) & model.integrating
+        for name in compress(self._plant.controlled, unknown):
+            raise InputError(
+                f"{name} integrates, so its inputs do not say where it stands: give its reading in the "
+                "first row, and in the first after each gap"
+            )
+        return model.forecast(recording)
 
     def observe(self, sample: Sample) -> None:
         self._in_charge = sample.ours
         if self._trained:
-            self._trained.learner.queue.append(sample)
+            self._trained.observe(sample)
 
     def decide(self, situation: Situation) -> Decision:
         if self._plain:

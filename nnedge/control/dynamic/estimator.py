@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnedge.control.dynamic.pace import Pace
+from nnedge.control.dynamic.scales import Scales
 from nnedge.kernel import Struct, lib, pointer
 from nnedge.models.dynamic import ProcessModel
 from nnedge.records import Array, Recording
@@ -10,7 +10,7 @@ from nnedge.records import Array, Recording
 # The header says what each of these does. None has a unit.
 DRIFT, STEADY_DRIFT = 0.002, 0.3
 MOTION, SURPRISE, TIMING, DISTRUST = 0.0025, 0.4, 0.003, 0.5
-SWING_MEMORY = 8  # trials
+SWING_MEMORY = 8  # lookaheads
 FADE = 0.001  # per settling time
 # How readily each thing is blamed for an error, beside a load.
 LEVEL, MOVE_OFFSET, MOVE_GAIN, OUTPUT_OFFSET = 1.5, 0.5, 0.5, 1.0
@@ -19,15 +19,15 @@ WIDEST_MOVE_OFFSET, WIDEST_GAIN, WIDEST_OUTPUT_OFFSET = 0.3, 0.23, 0.05
 
 
 class Estimator:
-    """With `steady`, it follows only levels and loads, at one pace, and so acts as a linear filter."""
+    """With `steady`, it follows only levels and loads, at one rate, and so acts as a linear filter."""
 
-    def __init__(self, model: ProcessModel, pace: Pace, steady: bool = False) -> None:
+    def __init__(self, model: ProcessModel, scales: Scales, steady: bool = False) -> None:
         self.model = model
         outputs, moves = model.signs.shape
         widest = (
-            WIDEST_MOVE_OFFSET * pace.stroke,
+            WIDEST_MOVE_OFFSET * scales.stroke,
             np.full(moves, WIDEST_GAIN),
-            WIDEST_OUTPUT_OFFSET * pace.span,
+            WIDEST_OUTPUT_OFFSET * scales.span,
         )
         adapts = not steady
         ceiling = np.r_[np.ones(model.states), adapts * np.concatenate(widest) ** 2]
@@ -37,34 +37,37 @@ class Estimator:
         self.output, self.misses = np.zeros(outputs), np.zeros((2, outputs))
         self._mean, self._covariance = np.zeros(size), np.zeros((size, size))
         self.move_offsets = self._mean[model.states : model.states + moves]
-        self._past, self._trial = np.zeros((model.memory + 1, len(self.row))), np.zeros(size + outputs)
-        self._readings, self._errors = np.zeros(outputs), np.zeros((5, outputs))
-        self.swings = self._errors[3:]
+        self._past, self._free_run = np.zeros((model.memory + 1, len(self.row))), np.zeros(size + outputs)
+        self._readings, self._errors = np.zeros(outputs), np.zeros((6, outputs))
+        bias, excess, extra_noise, self.swing = self._errors[:4]
         self._pointers = pointer(self.row), pointer(self._readings)
         self._struct = Struct(
             "nn_estimator",
             model=model.handle,
             size=size,
             pivot=model.centre,
-            noise=pace.noise**2,
+            noise=scales.noise**2,
             drift=DRIFT if adapts else STEADY_DRIFT,
             motion=adapts * MOTION,
             surprise=adapts * SURPRISE,
-            blame=_blame(model, pace),
+            blame=_blame(model, scales),
             ceiling=ceiling,
             timing=adapts * TIMING,
-            fade=FADE / pace.settling.max(),
-            distrust=adapts * DISTRUST * pace.reaction.max(),
-            distrust_rate=1 / (1 + pace.reaction.max()),
-            trial_length=pace.trial,
+            fade=FADE / scales.settling.max(),
+            distrust=adapts * DISTRUST * scales.reaction.max(),
+            distrust_rate=1 / (1 + scales.reaction.max()),
+            free_run_length=scales.lookahead,
             mean=self._mean,
             covariance=self._covariance,
             past=self._past,
             output=self.output,
-            **dict(zip(("bias", "excess", "blur"), self._errors, strict=False)),
-            swings=self.swings,
-            swing_rate=1 / (SWING_MEMORY * pace.trial),
-            trial=self._trial,
+            bias=bias,
+            excess=excess,
+            extra_noise=extra_noise,
+            sides=self._errors[4:],
+            swing=self.swing,
+            swing_rate=1 / (SWING_MEMORY * scales.lookahead),
+            free_run=self._free_run,
             misses=self.misses,
         )
         self.handle = self._struct.c
@@ -72,11 +75,11 @@ class Estimator:
 
     def start(self, readings: Array) -> None:
         """Begin afresh, as if the process rested at these readings under `row`."""
-        self._mean[:], self._errors[:], self.handle.trial_age = 0, 0, 0
+        self._mean[:], self._errors[:], self.handle.free_run_age = 0, 0, 0
         self._mean[: self.model.states] = self.model.rest(self.row, readings)
         self._covariance[:] = np.diag(self._first_variances)
         self._past[:], self.output[:] = self.row, readings
-        self._trial[:] = np.r_[self._mean, readings]
+        self._free_run[:] = np.r_[self._mean, readings]
 
     def advance(self) -> None:
         """Let one period pass under `row`."""
@@ -87,7 +90,7 @@ class Estimator:
         lib.nn_estimator_correct(self.handle, self._pointers[1])
 
     def replay(self, recording: Recording) -> Array:
-        """Follow each stretch from its start. Returns each row's distance from the trials' forecasts."""
+        """Follow each stretch from its start. Returns each row's distance from the free runs' forecasts."""
         inputs = np.hstack([recording.manipulated, recording.disturbances])
         readings = np.ascontiguousarray(recording.controlled)
         misses = np.empty((len(readings), *self.misses.shape))
@@ -100,20 +103,20 @@ class Estimator:
         return misses[:, 0]
 
 
-def _blame(model: ProcessModel, pace: Pace) -> Array:
+def _blame(model: ProcessModel, scales: Scales) -> Array:
     """(outputs, entries): the variance that would make each output uncertain by one unit, soon after."""
     outputs, moves = model.signs.shape
-    rest, inputs = model.rest(model.centre), np.tile(model.centre, (pace.reaction.max() + 3, 1))
+    rest, inputs = model.rest(model.centre), np.tile(model.centre, (scales.reaction.max() + 3, 1))
     loaded = rest.copy()
     loaded[model.load_states] += 1e-3
     by_load = np.abs(model.run(loaded, inputs) - model.run(rest, inputs)) / 1e-3
     rows = []
-    for output, (part, reaction) in enumerate(zip(model.parts, pace.reaction, strict=True)):
+    for output, (part, reaction) in enumerate(zip(model.parts, scales.reaction, strict=True)):
         own = np.zeros(model.states)
         own[model.level_states[output]] = LEVEL / part.scale**2
         soon = max(reaction - int(part.delay[:moves].min()), 0) + 3  # a load has no dead time
         own[model.load_states[output]] = by_load[:soon, output].max() ** -2
-        by_moves = np.square(pace.rises[: reaction + 3, output]).max(axis=0).sum()
-        differences = np.r_[MOVE_OFFSET * pace.stroke**2, np.full(moves, MOVE_GAIN)] / (by_moves or np.inf)
+        by_moves = np.square(scales.rises[: reaction + 3, output]).max(axis=0).sum()
+        differences = np.r_[MOVE_OFFSET * scales.stroke**2, np.full(moves, MOVE_GAIN)] / (by_moves or np.inf)
         rows.append(np.r_[own, differences, OUTPUT_OFFSET * np.eye(outputs)[output]])
     return np.array(rows)

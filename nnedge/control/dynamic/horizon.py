@@ -4,7 +4,7 @@ import numpy as np
 
 from nnedge.config import Plant
 from nnedge.control.dynamic.estimator import Estimator
-from nnedge.control.dynamic.pace import Pace
+from nnedge.control.dynamic.scales import Scales
 from nnedge.kernel import Struct, lib
 from nnedge.records import Array, Situation
 
@@ -14,23 +14,23 @@ ITERATIONS = 3
 TRAVEL_PRICE, JOLT_PRICE = 0.03, 0.012
 SMOOTH_JOLT_PRICE = 0.03
 ERROR_ROUNDING, TRAVEL_ROUNDING = 0.003, 0.03
-SWING = 0.004  # prediction errors this large, to both sides, double the prices of moving
+SWING = 0.003  # prediction errors this large, to both sides, double the prices of moving
 
 
 class Horizon:
     """With `smooth`, it weighs only squares and knows no `max_step`, and so acts as a linear law."""
 
-    def __init__(self, plant: Plant, estimator: Estimator, pace: Pace, smooth: bool = False) -> None:
+    def __init__(self, plant: Plant, estimator: Estimator, scales: Scales, smooth: bool = False) -> None:
         self._estimator = estimator
         # Under a tight max_step, the plan must also see the end of a long ramp.
-        ramp = min((pace.stroke / plant.max_steps).max(), 4 * pace.settling.max())
-        steps = int(max(2 * pace.settling.max(), pace.dead_time + 12) + ramp)
-        times = np.geomspace(1, 0.6 * (steps - pace.dead_time) + 1, KNOTS).round() - 1
+        ramp = min((scales.stroke / plant.max_steps).max(), 4 * scales.settling.max())
+        steps = int(max(2 * scales.settling.max(), scales.dead_time + 12) + ramp)
+        times = np.geomspace(1, 0.6 * (steps - scales.dead_time) + 1, KNOTS).round() - 1
         low, high = plant.ranges(plant.manipulated.values())
         # Where the gain depends on the operating point, a large move is less sure to do what was planned.
-        caution = pace.gain_spread**1.25 / plant.control.speed**2
-        self._setpoints = np.zeros(len(pace.span))
-        self.plan, self.forecast = np.zeros((KNOTS, len(low))), np.zeros((steps, len(pace.span)))
+        caution = scales.gain_spread**1.25 / plant.control.speed**2
+        self._setpoints = np.zeros(len(scales.span))
+        self.plan, self.forecast = np.zeros((KNOTS, len(low))), np.zeros((steps, len(scales.span)))
         self._struct = Struct(
             "nn_horizon",
             steps=steps,
@@ -40,27 +40,27 @@ class Horizon:
             low=low,
             high=high,
             max_step=plant.max_steps,
-            error_price=1 / pace.span,
-            error_rounding=np.hypot(ERROR_ROUNDING * pace.span, pace.noise),
-            travel_price=TRAVEL_PRICE * caution / pace.stroke,
-            travel_rounding=TRAVEL_ROUNDING * pace.stroke,
-            jolt_price=JOLT_PRICE * caution / pace.stroke**2,
-            swing_limit=(SWING * pace.span) ** 2,
+            error_price=1 / scales.span,
+            error_rounding=np.hypot(ERROR_ROUNDING * scales.span, scales.noise),
+            travel_price=TRAVEL_PRICE * caution / scales.stroke,
+            travel_rounding=TRAVEL_ROUNDING * scales.stroke,
+            jolt_price=JOLT_PRICE * caution / scales.stroke**2,
+            swing_limit=(SWING * scales.span) ** 2,
             setpoints=self._setpoints,
             row=estimator.row,
             plan=self.plan,
             forecast=self.forecast,
         )
         if smooth:
-            caution *= pace.gain_spread**1.25 * np.maximum(0.3 * pace.stroke / plant.max_steps, 1) ** 2
+            caution *= scales.gain_spread**1.25 * np.maximum(0.3 * scales.stroke / plant.max_steps, 1) ** 2
             self._struct.set(
                 iterations=1,
-                swing_limit=np.full(len(pace.span), np.inf),
+                swing_limit=np.full(len(scales.span), np.inf),
                 max_step=np.full(len(low), np.inf),
-                error_price=10 / pace.span,
-                error_rounding=10 * pace.span,
+                error_price=10 / scales.span,
+                error_rounding=10 * scales.span,
                 travel_price=np.zeros(len(low)),
-                jolt_price=SMOOTH_JOLT_PRICE * caution / pace.stroke**2,
+                jolt_price=SMOOTH_JOLT_PRICE * caution / scales.stroke**2,
             )
         self._struct.set(work=np.zeros(lib.nn_horizon_work(self._struct.c, estimator.model.handle)))
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nnedge.archive import State
 from nnedge.config import Plant
-from nnedge.control.dynamic.pace import Pace
+from nnedge.control.dynamic.scales import Scales
 from nnedge.errors import InputError
 from nnedge.kernel import lib, pointer
 from nnedge.networks import files
@@ -28,7 +28,7 @@ class Inverse:
 
     forecast = None
 
-    def __init__(self, plant: Plant, pace: Pace, network: MLP | FixedMLP, rates: Array) -> None:
+    def __init__(self, plant: Plant, scales: Scales, network: MLP | FixedMLP, rates: Array) -> None:
         self.network, self._rates, self._speed = network, rates, plant.control.speed
         fixed = network if isinstance(network, FixedMLP) else network.quantize()
         self._tag_scaling, self._gain_scaling = fixed.word_scaling
@@ -43,7 +43,7 @@ class Inverse:
         ]
         feature_words = self._tag_scaling.scale[feature_tags(outputs, network.inputs)]
         shifts = 8 + np.log2(np.outer(self._word, 1 / feature_words).ravel() / self._gain_scaling.scale)
-        header = lib.NN_INVERSE_VERSION, outputs, moves, len(plant.disturbances), pace.refill
+        header = lib.NN_INVERSE_VERSION, outputs, moves, len(plant.disturbances), scales.refill
         params = np.r_[header, 65536 * rates, np.ravel(limits, "F"), shifts.round()]
         self.params: NDArray[np.int32] = params.astype(np.int32)
         size = lib.nn_inverse_state_size(pointer(self.params), len(params), network.inputs, network.outputs)
@@ -73,10 +73,10 @@ class Inverse:
         return {"network": self.network.state(), "rates": self._rates, "speed": self._speed}
 
     @classmethod
-    def from_state(cls, plant: Plant, pace: Pace, state: State) -> Self:
+    def from_state(cls, plant: Plant, scales: Scales, state: State) -> Self:
         network = files.from_state(state["network"])
         assert isinstance(network, MLP | FixedMLP)
-        return cls(plant, pace, network, state["rates"])
+        return cls(plant, scales, network, state["rates"])
 
     def _encode(self, situation: Situation) -> Array:
         parts = situation.controlled, situation.applied, situation.disturbances, situation.setpoints

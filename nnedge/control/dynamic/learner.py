@@ -10,23 +10,24 @@ from nnedge.config import Plant
 from nnedge.control.buffer import SampleBuffer
 from nnedge.control.dynamic.estimator import Estimator
 from nnedge.control.dynamic.inverse import Inverse
-from nnedge.control.dynamic.pace import Pace
 from nnedge.control.dynamic.regulator import Regulator
+from nnedge.control.dynamic.scales import Scales
 from nnedge.control.dynamic.teaching import teach
+from nnedge.control.throttle import Throttle
 from nnedge.models.dynamic import ProcessModel, online
 from nnedge.records import Array, Event, Sample
 
 CAPACITY = 3000
 INTAKE = 100  # samples that one round moves to the buffer
-WINDOWS = (4, 12)  # looks that a candidate learns from: short for sudden wear, long for accuracy
+WINDOWS = (4, 12)  # intervals that a candidate learns from: short for sudden wear, long for accuracy
 WORN = 1.25  # times the miss in training: a model that does better has nothing to learn
 BETTER = 0.85  # of the regulator's miss: what a candidate must beat, in the mean over the outputs
 CORRECTED = 0.75  # the same, once the estimator has corrected both models
 NO_WORSE = 1.1  # the same, for each output and either way
-FRESH = 2  # looks that candidates are judged on, at least
+FRESH = 2  # intervals that candidates are judged on, at least
 MAX_WAIT = 5  # times as long that they wait for those to hold some excitation
-SETTLE = 6  # looks in which an estimator finds the gains
-MAX_REST = 32  # looks between tries, once they keep failing
+SETTLE = 6  # intervals in which an estimator finds the gains
+MAX_REST = 32  # intervals between tries, once they keep failing
 QUIET = 1000  # samples, at first, before the same refusal is told again
 
 Steps = Iterator[list[Event]]  # work that pauses after each costly part, and tells what happened
@@ -35,16 +36,18 @@ Steps = Iterator[list[Event]]  # work that pauses after each costly part, and te
 class Learner:
     """The control thread appends to `queue` and reads `regulator`. All else is the learning thread's."""
 
-    def __init__(self, plant: Plant, pace: Pace, usual_miss: Array, regulator: Regulator, seed: int) -> None:
+    def __init__(
+        self, plant: Plant, scales: Scales, usual_miss: Array, regulator: Regulator, seed: int
+    ) -> None:
         self.regulator = regulator
         self.buffer = SampleBuffer(plant, CAPACITY)
         self.queue: deque[Sample] = deque(maxlen=CAPACITY)
-        self._plant, self._pace, self._seed = plant, pace, seed
-        self._good_miss = WORN * np.maximum(usual_miss, pace.noise)
-        # A look is the rows between two checks: time for the process to answer a change.
-        self._look = int(np.clip(2 * pace.trial + pace.settling.max(), 40, CAPACITY // 8))
+        self._plant, self._scales, self._seed = plant, scales, seed
+        self._good_miss = WORN * np.maximum(usual_miss, scales.noise)
+        # An interval is the rows between two checks: time for the process to answer a change.
+        self._interval = int(np.clip(2 * scales.lookahead + scales.settling.max(), 40, CAPACITY // 8))
         self._taken = self._number = 0
-        self._told: dict[str, tuple[int, int]] = {}  # per refusal: when it is next due, and its quiet time
+        self._refusals = Throttle(QUIET, growth=2)
         self._steps = self._work()
 
     def learn(self) -> list[Event]:
@@ -63,16 +66,16 @@ class Learner:
             raise
 
     def _work(self) -> Steps:
-        """Check the regulator every look. When tries keep failing, rest ever longer unless it gets worse."""
+        """Check the regulator every interval. While tries fail, rest ever longer unless it gets worse."""
         failures, rested, worst = 0, 0, self._good_miss
-        yield from self._wait(2 * self._look)
+        yield from self._wait(2 * self._interval)
         while True:
-            yield from self._wait(self._look)
+            yield from self._wait(self._interval)
             model, rested = self.regulator.model, rested + 1
-            miss = self._miss(model, 2 * self._look)
+            miss = self._miss(model, 2 * self._interval)
             if (miss < (worst if rested < min(2**failures, MAX_REST) else self._good_miss)).all():
                 continue
-            if reason := online.lacks_excitation(model, self.buffer.newest(2 * self._look)):
+            if reason := online.lacks_excitation(model, self.buffer.newest(2 * self._interval)):
                 yield self._refuse("excitation", reason)
                 continue
             yield from self._try(model)
@@ -84,12 +87,12 @@ class Learner:
     def _try(self, model: ProcessModel) -> Steps:
         """Fit candidates, and judge them on samples that come afterwards."""
         candidates = []
-        for rows in sorted({min(looks * self._look, len(self.buffer)) for looks in WINDOWS}):
+        for rows in sorted({min(intervals * self._interval, len(self.buffer)) for intervals in WINDOWS}):
             yield []
             candidates.append(online.refit(model, self.buffer.newest(rows)))
         fitted = self._taken
         for _ in range(MAX_WAIT):
-            yield from self._wait(FRESH * self._look)
+            yield from self._wait(FRESH * self._interval)
             fresh = self._taken - fitted
             if not online.lacks_excitation(model, self.buffer.newest(fresh)):
                 yield self._judge(candidates, fresh)
@@ -103,11 +106,11 @@ class Learner:
 
     def _miss(self, model: ProcessModel, rows: int, steady: bool = True) -> Array:
         """How well a model predicts the newest rows, once its estimator has settled on those before."""
-        recording = self.buffer.newest(rows + (1 if steady else SETTLE) * self._look)
-        misses = Estimator(model, self._pace, steady).replay(recording)[-rows:]
-        return np.asarray(
-            np.nan_to_num(misses.mean(axis=0), nan=np.inf, posinf=np.inf) + 1e-3 * self._pace.noise
-        )
+        recording = self.buffer.newest(rows + (1 if steady else SETTLE) * self._interval)
+        misses = Estimator(model, self._scales, steady).replay(recording)[-rows:]
+        miss: Array = np.nan_to_num(misses.mean(axis=0), nan=np.inf, posinf=np.inf)
+        miss += 1e-3 * self._scales.noise
+        return miss
 
     def _judge(self, candidates: list[ProcessModel], fresh: int) -> list[Event]:
         """A candidate must predict better as it stands, and also once the estimator corrects both models."""
@@ -118,10 +121,10 @@ class Learner:
             return self._refuse("diverged", "the learner diverged, and starts again")
         if ratio.mean() > BETTER or corrected.mean() > CORRECTED or ratios[best].max() > NO_WORSE:
             return self._refuse("no better", f"new weights predicted {fresh} fresh samples no better")
-        if not online.keeps_signs(self._pace.first, candidate):
+        if not online.keeps_signs(self._scales.model, candidate):
             return self._refuse("sign", "a gain would have vanished or changed sign; check the actuators")
         self.regulator = self._regulator(candidate)
-        self._told.clear()
+        self._refusals.clear()
         gain = f"{1 - ratio.mean():.0%}"
         return [Event("weight-switch", f"New weights took over: {gain} less error on {fresh} fresh samples")]
 
@@ -131,24 +134,23 @@ class Learner:
         The inverse law corrects no gain, so it is spared the second test. Not so if the candidate answers
         far more weakly at first: slow samples can hide that error, and a law taught from it would swing.
         """
-        model, moves = self.regulator.model, len(self._plant.manipulated)
-        before, after = (np.abs(m.responses(self._pace.refill + 1)[-1, :, :moves]).max(axis=0) for m in (model, candidate))
-        spared = self._plant.control.law == "inverse" and bool(np.all(after > before / 2))
-        return np.array([self._miss(candidate, fresh, steady) / self._miss(model, fresh, steady) for steady in (True, spared)])
+        models, moves = (candidate, self.regulator.model), len(self._plant.manipulated)
+        new, old = (np.abs(m.responses(self._scales.refill + 1)[-1, :, :moves]).max(axis=0) for m in models)
+        spared = self._plant.control.law == "inverse" and bool(np.all(new > old / 2))
+        misses = np.array([[self._miss(m, fresh, steady) for steady in (True, spared)] for m in models])
+        return np.asarray(misses[0] / misses[1])
 
     def _regulator(self, model: ProcessModel) -> Regulator:
         """One whose estimator has followed the newest samples, so that the control thread need not."""
-        plant, pace = self._plant, self._pace
+        plant, scales = self._plant, self._scales
         law = self.regulator.law
-        inverse = teach(plant, model, pace, self._seed, law) if isinstance(law, Inverse) else None
-        regulator = Regulator(plant, model, pace, inverse)
-        regulator.warm_up(self.buffer.newest(SETTLE * self._look), self._number)
+        inverse = teach(plant, model, scales, self._seed, law) if isinstance(law, Inverse) else None
+        regulator = Regulator(plant, model, scales, inverse)
+        regulator.warm_up(self.buffer.newest(SETTLE * self._interval), self._number)
         return regulator
 
     def _refuse(self, name: str, reason: str) -> list[Event]:
-        due, quiet = self._told.get(name, (0, QUIET))
-        if self._taken < due:
+        if not self._refusals.allows(name, self._taken):
             return []
-        self._told[name] = self._taken + quiet, 2 * quiet
         level: Literal["info", "warning"] = "warning" if name in ("diverged", "sign") else "info"
         return [Event("switch-refused", f"The model stays as it is: {reason}", level)]

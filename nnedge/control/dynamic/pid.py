@@ -1,14 +1,16 @@
 """The PID law, which is also the fallback of the others."""
 
 from collections.abc import Mapping
+from math import nan
 
 from nnedge.config import Plant
 from nnedge.config.control import Gains
-from nnedge.control.dynamic.swings import Swings
 from nnedge.records import Array, Situation
 
 MAX_BRIDGED = 5  # missed periods that any law goes on through; after more, the past is unknown
 DERIVATIVE_FILTER = 8  # the derivative time over its filter's lag
+WIDE, TURNS = 0.2, 4  # an actuator swings if it turns so often, each time by this share of its range
+PAUSE = 20  # integral times without a turn, after which the count starts again
 
 
 class Pid:
@@ -45,6 +47,27 @@ class Pid:
             self._bias += self._gain * (setpoint - reading) / self._reset
         self._direct = direct
         return direct + self._bias
+
+
+class Swings:
+    """Tells when a loop, tuned on a model that has since failed, keeps its actuator swinging."""
+
+    def __init__(self, span: float, integral_periods: float) -> None:
+        self._wide, self._pause = WIDE * span, PAUSE * max(integral_periods, 2)
+        self._extreme = self._setpoint = nan
+        self._direction, self._turns, self._since = 1, 0, 0
+
+    def sustained(self, move: float, setpoint: float) -> bool:
+        """True once for each few wide turns that no change of setpoint explains."""
+        self._since += 1
+        if setpoint != self._setpoint or self._since > self._pause or self._turns >= TURNS:
+            self._setpoint, self._extreme, self._turns, self._since = setpoint, move, 0, 0
+        back = (self._extreme - move) * self._direction
+        if back > self._wide:
+            self._direction, self._turns, self._since = -self._direction, self._turns + 1, 0
+        if not 0 <= back <= self._wide:
+            self._extreme = move
+        return self._turns >= TURNS
 
 
 class PidLaw:

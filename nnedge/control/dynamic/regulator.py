@@ -8,8 +8,8 @@ from nnedge.config import Plant
 from nnedge.control.dynamic.estimator import Estimator
 from nnedge.control.dynamic.horizon import Horizon
 from nnedge.control.dynamic.inverse import Inverse
-from nnedge.control.dynamic.pace import Pace
 from nnedge.control.dynamic.pid import MAX_BRIDGED
+from nnedge.control.dynamic.scales import Scales
 from nnedge.models.dynamic import ProcessModel
 from nnedge.records import Recording, Situation
 
@@ -17,13 +17,13 @@ from nnedge.records import Recording, Situation
 class Regulator:
     """The learner builds one and hands it over. From then on it reads only what never changes."""
 
-    def __init__(self, plant: Plant, model: ProcessModel, pace: Pace, inverse: Inverse | None) -> None:
+    def __init__(self, plant: Plant, model: ProcessModel, scales: Scales, inverse: Inverse | None) -> None:
         self.model = model
-        self.estimator = Estimator(model, pace, steady=inverse is not None)  # that law corrects no gain
-        self.law = inverse or Horizon(plant, self.estimator, pace)
+        self.estimator = Estimator(model, scales, steady=inverse is not None)  # that law corrects no gain
+        self.law = inverse or Horizon(plant, self.estimator, scales)
         self.number: int | None = None  # the row whose readings the estimator has seen
         self.refilling = 0  # periods before it may move
-        self._refill, self._moves = pace.refill, len(plant.manipulated)
+        self._refill, self._moves = scales.refill, len(plant.manipulated)
 
     def warm_up(self, recording: Recording, number: int) -> None:
         """Follow these samples, which end with the row `number`."""

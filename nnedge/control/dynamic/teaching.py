@@ -8,7 +8,7 @@ from nnedge.config import Plant
 from nnedge.control.dynamic.estimator import Estimator
 from nnedge.control.dynamic.horizon import Horizon
 from nnedge.control.dynamic.inverse import STAGES, Inverse, feature_tags
-from nnedge.control.dynamic.pace import Pace
+from nnedge.control.dynamic.scales import Scales
 from nnedge.control.limits import Limits
 from nnedge.errors import InputError
 from nnedge.models.dynamic import ProcessModel
@@ -29,15 +29,13 @@ WIDEST = 16  # spans either side of the history that a reading's word covers, if
 
 
 def teach(
-    plant: Plant, model: ProcessModel, pace: Pace, seed: int, present: Inverse | None = None
+    plant: Plant, model: ProcessModel, scales: Scales, seed: int, present: Inverse | None = None
 ) -> Inverse:
     """The hidden layer is random, so one regression fits the network. Then it must pass an exam.
 
     A `present` network stays, unless the new one controls this model clearly better.
     """
-    if len(plant.tags) > MAX_TAGS:
-        raise InputError(f'control.law: "inverse" takes up to {MAX_TAGS} tags on a dynamic process')
-    tags, changes = _rehearse(plant, model, pace, seed, ROWS)
+    tags, changes = _rehearse(plant, model, scales, seed, ROWS)
     outputs, moves = model.signs.shape
     rng, spread = np.random.default_rng(seed), np.ptp(tags, axis=0)
     first = rng.normal(size=(len(spread), UNITS)) * 3 / np.sqrt(len(spread))
@@ -49,9 +47,9 @@ def teach(
         tags.mean(axis=0) + rng.uniform(-0.7, 0.7, (PROBES, len(spread))) * spread,
     ]
     hidden, probes = (np.c_[np.tanh(rows @ first + biases), np.ones(len(rows))] for rows in (tags, anywhere))
-    rates, free = _stage_rates(pace), ~np.isnan(changes).any(axis=1)
+    rates, free = _stage_rates(scales), ~np.isnan(changes).any(axis=1)
     for last in _regressions(hidden[free], probes, _features(tags, outputs, rates)[free], changes[free]):
-        if _opposes_errors((probes @ last).reshape(len(probes), moves, -1)[..., :outputs], pace):
+        if _opposes_errors((probes @ last).reshape(len(probes), moves, -1)[..., :outputs], scales):
             break
 
     # Each gain's scale is a power of two in words, so that the integer step needs only a shift.
@@ -61,15 +59,15 @@ def teach(
     network.scaling = inputs, Scaling(np.zeros(len(scale)), scale)
     first_layer = np.vstack([first * inputs.scale[:, None], biases + inputs.offset @ first])
     network.weights = np.r_[first_layer.ravel(), (last / scale).ravel()]
-    pupil = Inverse(plant, pace, network.quantize() if plant.model.precision == "fixed" else network, rates)
+    pupil = Inverse(plant, scales, network.quantize() if plant.model.precision == "fixed" else network, rates)
 
     def error(tags: Array) -> float:
-        return float(np.mean(np.abs(tags[:EXAM_ROWS, -outputs:] - tags[:EXAM_ROWS, :outputs]) / pace.span))
+        return float(np.mean(np.abs(tags[:EXAM_ROWS, -outputs:] - tags[:EXAM_ROWS, :outputs]) / scales.span))
 
-    mark = error(_rehearse(plant, model, pace, seed, EXAM_ROWS, pupil)[0])
+    mark = error(_rehearse(plant, model, scales, seed, EXAM_ROWS, pupil)[0])
     if present:
-        twin = Inverse.from_state(plant, pace, present.state())  # the control thread is using its memory
-        if mark > WORTH_A_CHANGE * error(_rehearse(plant, model, pace, seed, EXAM_ROWS, twin)[0]):
+        twin = Inverse.from_state(plant, scales, present.state())  # the control thread is using its memory
+        if mark > WORTH_A_CHANGE * error(_rehearse(plant, model, scales, seed, EXAM_ROWS, twin)[0]):
             return twin
     if mark > PASS_MARK * error(tags):
         raise InputError(
@@ -79,20 +77,20 @@ def teach(
 
 
 def _rehearse(
-    plant: Plant, model: ProcessModel, pace: Pace, seed: int, rows: int, pupil: Inverse | None = None
+    plant: Plant, model: ProcessModel, scales: Scales, seed: int, rows: int, pupil: Inverse | None = None
 ) -> tuple[Array, Array]:
     """Each period's tags and change of moves, as setpoints, disturbances and wear step in turn.
 
     The changes are NaN where a limit shaped the teacher's plan: the integer step applies the limits itself.
     """
-    process, estimator = Estimator(model, pace, steady=True), Estimator(model, pace, steady=True)
-    teacher = Horizon(plant, estimator, pace, smooth=True)
+    process, estimator = Estimator(model, scales, steady=True), Estimator(model, scales, steady=True)
+    teacher = Horizon(plant, estimator, scales, smooth=True)
     law, limits, rng = pupil or teacher, Limits(plant), np.random.default_rng(seed)
-    low, high = limits.low + 1e-5 * pace.stroke, limits.high - 1e-5 * pace.stroke
+    low, high = limits.low + 1e-5 * scales.stroke, limits.high - 1e-5 * scales.stroke
     outputs, moves = model.signs.shape
-    hold = int(min(2 * pace.trial + pace.settling.max() // 2, ROWS // 100))
-    shakes = rng.normal(size=(ROWS, moves)) * np.minimum(SHAKE * pace.stroke, plant.max_steps / 2)
-    noises = rng.normal(size=(ROWS, outputs)) * pace.noise
+    hold = int(min(2 * scales.lookahead + scales.settling.max() // 2, ROWS // 100))
+    shakes = rng.normal(size=(ROWS, moves)) * np.minimum(SHAKE * scales.stroke, plant.max_steps / 2)
+    noises = rng.normal(size=(ROWS, outputs)) * scales.noise
     row, setpoints = estimator.row, model.seen[:, -outputs:].mean(axis=0)
     process.start(setpoints)
     estimator.start(setpoints)
@@ -102,11 +100,11 @@ def _rehearse(
         if k % hold == 0:
             inputs, levels = np.split(rng.uniform(model.seen[0], model.seen[1]), [len(row)])
             # Wear moves the inputs that a setpoint needs, but not the setpoints that are wanted.
-            settled = pace.first.run(pace.first.rest(inputs), inputs[None])[0]
+            settled = scales.model.run(scales.model.rest(inputs), inputs[None])[0]
             setpoints = np.where(model.integrating, levels, settled)
         elif k % hold == hold // 4:
             process.move_offsets[:] = (
-                0.7 * process.move_offsets + rng.uniform(-WEAR, WEAR, moves) * pace.stroke
+                0.7 * process.move_offsets + rng.uniform(-WEAR, WEAR, moves) * scales.stroke
             )
         elif k % hold == hold // 2:
             row[moves:] = inputs[moves:]
@@ -124,10 +122,10 @@ def _rehearse(
     return tags, changes
 
 
-def _stage_rates(pace: Pace) -> Array:
-    """Of lags that grow geometrically from one period, until together they span two trials."""
+def _stage_rates(scales: Scales) -> Array:
+    """Of lags that grow geometrically from one period, until together they span two lookaheads."""
     lags = np.geomspace(1, 8, 400)[:, None] ** np.arange(STAGES)
-    return np.asarray(np.ceil(65536 / lags[np.abs(lags.sum(axis=1) - 2 * pace.trial).argmin()]) / 65536)
+    return np.asarray(np.ceil(65536 / lags[np.abs(lags.sum(axis=1) - 2 * scales.lookahead).argmin()]) / 65536)
 
 
 def _features(tags: Array, outputs: int, rates: Array) -> Array:
@@ -152,10 +150,10 @@ def _regressions(hidden: Array, probes: Array, features: Array, changes: Array) 
         yield by_move.reshape(UNITS + 1, -1)
 
 
-def _opposes_errors(error_gains: Array, pace: Pace) -> bool:
+def _opposes_errors(error_gains: Array, scales: Scales) -> bool:
     """Whether a lasting error is pushed back at every probe. Otherwise it could pin a move at a limit."""
-    process = pace.rises[-1] / pace.stroke
-    loops = process @ error_gains if len(pace.span) <= len(pace.stroke) else error_gains @ process
+    process = scales.rises[-1] / scales.stroke
+    loops = process @ error_gains if len(scales.span) <= len(scales.stroke) else error_gains @ process
     weakest = np.linalg.eigvals(loops).real.min(axis=1)
     return bool(weakest.min() > 0.1 * np.median(weakest) > 0)
 

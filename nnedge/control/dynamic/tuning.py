@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from nnedge.config import Plant
 from nnedge.config.control import Gains
-from nnedge.control.dynamic.pace import Pace
 from nnedge.control.dynamic.pid import DERIVATIVE_FILTER
+from nnedge.control.dynamic.scales import Scales
 from nnedge.records import Array
 
 Spectrum = NDArray[np.complex128]
@@ -21,24 +21,24 @@ RESONANCE = 1.3  # the most that it may amplify a setpoint's, which limits overs
 NOISE_TRAVEL = 0.03  # of a stroke: the most that sensor noise may shake an actuator
 
 
-def tune(plant: Plant, pace: Pace) -> dict[str, Gains]:
+def tune(plant: Plant, scales: Scales) -> dict[str, Gains]:
     """A loop for each pair of tags that `_pairs` finds, keyed by the manipulated tag."""
     margin = MARGIN if plant.control.law == "pid" else FALLBACK_MARGIN
-    frequencies = np.geomspace(0.02 / pace.settling.max(), np.pi, 200)
+    frequencies = np.geomspace(0.02 / scales.settling.max(), np.pi, 200)
     change = 1 - np.exp(-1j * frequencies)
     # Differencing twice leaves a response that dies away even if the process integrates.
-    kicks = np.diff(pace.local_rises, 2, axis=1, prepend=np.zeros_like(pace.local_rises[:, :2]))
+    kicks = np.diff(scales.local_rises, 2, axis=1, prepend=np.zeros_like(scales.local_rises[:, :2]))
     waves = (np.exp(-1j * frequency * np.arange(kicks.shape[1])) for frequency in frequencies)
     process = np.stack([np.tensordot(wave, kicks, (0, 1)) for wave in waves], axis=1)
-    process /= change[:, None, None] * pace.stroke  # (operating points, frequencies, outputs, moves)
+    process /= change[:, None, None] * scales.stroke  # (operating points, frequencies, outputs, moves)
 
-    pairs = _pairs(pace.rises[-1] / pace.span[:, None])
-    most = NOISE_TRAVEL * np.sign(pace.rises[-1]) * pace.stroke / pace.noise[:, None]
-    loops = [_one_loop(process[..., y, u], change, most[y, u], pace.settling[y], margin) for y, u in pairs]
+    pairs = _pairs(scales.rises[-1] / scales.span[:, None])
+    most = NOISE_TRAVEL * np.sign(scales.rises[-1]) * scales.stroke / scales.noise[:, None]
+    loops = [_one_loop(process[..., y, u], change, most[y, u], scales.settling[y], margin) for y, u in pairs]
     gains, resets, rates = np.transpose(loops)
     outputs, moves = np.transpose(pairs)
     together = process[:, :, outputs][..., moves] * _shape(change[:, None], resets, rates)[:, None]
-    together *= pace.span[outputs] / pace.span[outputs, None]
+    together *= scales.span[outputs] / scales.span[outputs, None]
     for _ in range(12):
         difference = np.eye(len(pairs)) + together * gains
         distance = np.linalg.svd(difference, compute_uv=False).min()

@@ -48,7 +48,7 @@ class Fit:
     response: Response
     starts: Array  # the first state of each run
     error: Array  # per row, scaled: measured less modelled; zero where no run covers it
-    surprise: Array  # the error, less what its past predicts if the data is whitened
+    innovation: Array  # the error, less what its past predicts if the data is whitened
     shares: Array  # of the error's running means, in that prediction
     cost: float = np.inf
 

@@ -13,7 +13,7 @@ from nnedge.records import Array, Recording
 
 RECENT = 3  # rows within which a controller answers a reading
 SETTLE = 10  # rows at the head of a stretch whose past is unknown
-SUDDEN = 12  # how many times its usual surprise a move must jump, to show that someone stepped in
+SUDDEN = 12  # how many times its usual innovation a move must jump, to show that someone stepped in
 
 
 def controller_action(plant: Plant, recording: Recording) -> Array | None:

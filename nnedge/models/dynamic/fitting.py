@@ -72,9 +72,8 @@ class Posterior:
         """Of the weights; zero for those that are fixed."""
         equations = self._equations()
         moved, covariance = equations.moved, np.zeros(self._prior.precision.shape)
-        covariance[np.ix_(moved, moved)] = np.linalg.inv(equations.reduced(0)[0][:, :-1])[
-            : len(moved), : len(moved)
-        ]
+        inverse = np.linalg.inv(equations.reduced(0)[0][:, :-1])
+        covariance[np.ix_(moved, moved)] = inverse[: len(moved), : len(moved)]
         return covariance
 
     def _attempt(self, equations: _Equations, damping: float) -> tuple[float, Fit]:
@@ -86,7 +85,7 @@ class Posterior:
         return trial.cost, trial
 
     def _variance(self, fit: Fit) -> float:
-        return float(np.mean(fit.surprise[self._data.used] ** 2) + FLOOR)
+        return float(np.mean(fit.innovation[self._data.used] ** 2) + FLOOR)
 
     def _judged(self, weights: Array, starts: Array, like: Fit) -> Fit:
         weights = np.where(self._prior.free, np.clip(weights, self._low, self._high), weights)
@@ -114,10 +113,10 @@ class Posterior:
 
 
 def _grams(fit: Fit, data: Data) -> Array:
-    """Per stretch, the products of the columns: by weights, by first state, by noise shares, surprise."""
+    """Per stretch, the products of the columns: by weights, by first state, by noise shares, innovation."""
     response = fit.response
     width = len(response.weights) + response.states
-    extra = np.column_stack([data.means(fit.error), fit.surprise] if data.whiten else [fit.surprise])
+    extra = np.column_stack([data.means(fit.error), fit.innovation] if data.whiten else [fit.innovation])
     grams = np.empty((len(data.stretches), *[width + extra.shape[1]] * 2))
     for gram, start, (inputs, first, rows) in zip(grams, fit.starts, data.runs(), strict=True):
         jacobian = np.empty((len(inputs) - first, width))

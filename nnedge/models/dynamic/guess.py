@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nnedge.models.dynamic.data import FLOOR, Data, independent_rows
+from nnedge.models.dynamic.data import FLOOR, Data, Indices, independent_rows
 from nnedge.models.dynamic.response import Response
 from nnedge.records import Array
 
@@ -24,7 +23,7 @@ class Sketch:
     evidence: Array  # how much the input explains, in units of the noise
     main: int  # the move with the most
 
-    def of(self, paths: NDArray[np.intp]) -> "Sketch":
+    def of(self, paths: Indices) -> "Sketch":
         return Sketch(self.gain[paths], self.delay[paths], self.lag[paths], self.evidence[paths], self.main)
 
 

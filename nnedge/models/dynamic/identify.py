@@ -14,8 +14,8 @@ from nnedge.models.dynamic.data import Data, Mask, ahead_error, rms
 from nnedge.models.dynamic.finish import Final, finish
 from nnedge.models.dynamic.model import ProcessModel
 from nnedge.models.dynamic.response import Response
-from nnedge.models.dynamic.search import Found, search
-from nnedge.models.dynamic.trials import Candidate, Wishes
+from nnedge.models.dynamic.search import Selection, search
+from nnedge.models.dynamic.trials import Candidate, Overrides
 from nnedge.records import Array, Progress, Recording, Training
 
 LONGEST_DELAY = 2000  # rows
@@ -47,12 +47,12 @@ def identify(
 
     padded = _from_rest(plant, clean, closed)
     before = len(padded) - len(clean)
-    founds, finals = _fit(plant, padded, closed, seed, progress)
+    selections, finals = _fit(plant, padded, closed, seed, progress)
     gains = np.array([final.gains for final in finals])
     signs = checks.require_signs(plant, gains, np.array([final.sign_errors for final in finals]))
     firm = np.array([final.size_errors < LOOSE * np.abs(final.gains) for final in finals])
     if action is None:
-        _require_prediction(plant, founds)
+        _require_prediction(plant, selections)
     else:
         _require_process(plant, finals, firm, action)
 
@@ -66,18 +66,12 @@ def identify(
         noise=np.array([final.noise for final in finals]),
         signs=signs,
     )
-    held = np.all([found.trials.held_out for found in founds], axis=0)
+    held = np.all([selection.trials.held_out for selection in selections], axis=0)
     held[:before] = False
-    misses = np.transpose([_misses(found, found.chosen)[held] for found in founds])
-    linear = np.array([rms(_misses(found, found.linear)[held]) for found in founds])
+    misses = np.transpose([_misses(selection, selection.chosen)[held] for selection in selections])
+    linear = np.array([rms(_misses(selection, selection.linear)[held]) for selection in selections])
     rows = np.flatnonzero(held) - before
-    notes = [
-        *[f"Only the {used:,} rows of {len(recording):,} in the longest and liveliest stretches were used."]
-        * (used < 0.95 * len(recording)),
-        *[f"{spikes} lone readings far outside the others were taken for glitches."] * bool(spikes),
-        *["A controller made these moves, so the fit allows for loads that nothing measures."] * closed,
-        *_doubts(plant, model, firm),
-    ]
+    notes = [*_treatment(len(recording), used, spikes, closed), *_doubts(plant, model, firm, closed)]
     return model, Training(
         "; ".join(dict.fromkeys(map(_describe, model.parts))),
         np.concatenate(stretches)[rows],
@@ -91,19 +85,17 @@ def identify(
 
 def _fit(
     plant: Plant, recording: Recording, closed: bool, seed: int, progress: Progress
-) -> tuple[list[Found], list[Final]]:
+) -> tuple[list[Selection], list[Final]]:
     inputs, settings = np.hstack([recording.manipulated, recording.disturbances]), plant.model
     columns = np.flatnonzero(np.ptp(inputs, axis=0)).astype(np.int32)
     low, half = inputs.min(axis=0)[columns], np.ptp(inputs, axis=0)[columns] / 2
     sources = [*plant.manipulated, *plant.disturbances]
     stated = [settings.dead_time.get(sources[column]) for column in columns]
     units = None if settings.hidden is None else sum(settings.hidden)
-    rng, founds, finals = np.random.default_rng(seed), [], []
+    rng, selections, finals = np.random.default_rng(seed), [], []
     for name, output in zip(plant.controlled, recording.controlled.T.copy(), strict=True):
-        delays = (
-            np.array([t.get(name) if isinstance(t, dict) else t for t in stated], float)
-            / plant.process.period
-        )
+        seconds = [time.get(name) if isinstance(time, dict) else time for time in stated]
+        delays = np.array(seconds, float) / plant.process.period
         longest = min(len(output) // 4, LONGEST_DELAY)
         if np.any(delays > longest):
             raise InputError(
@@ -114,16 +106,16 @@ def _fit(
             len(plant.manipulated), columns, low + half, half, output.min() + scale, scale, settings.network
         )
         data = Data(inputs, output, recording.stretches, 0, np.ones(len(output), bool), whiten=closed)
-        wishes = Wishes(settings.order, settings.integrating.get(name), units, delays, longest)
-        final = finish(found := search(data, blank, wishes, rng))
-        if closed and wishes.integrating is None and _endless(final, len(output)):
-            ramp = search(data, blank, replace(wishes, integrating=True), rng)
-            if ramp.linear.score < 1.05 * found.linear.score:
-                found, final = ramp, finish(ramp)
-        founds.append(found)
+        overrides = Overrides(settings.order, settings.integrating.get(name), units, delays, longest)
+        final = finish(selection := search(data, blank, overrides, rng))
+        if closed and overrides.integrating is None and _endless(final, len(output)):
+            ramp = search(data, blank, replace(overrides, integrating=True), rng)
+            if ramp.linear.score < 1.05 * selection.linear.score:
+                selection, final = ramp, finish(ramp)
+        selections.append(selection)
         finals.append(final)
         progress(len(finals) / len(plant.controlled))
-    return founds, finals
+    return selections, finals
 
 
 def _endless(final: Final, rows: int) -> bool:
@@ -147,10 +139,10 @@ def _from_rest(plant: Plant, recording: Recording, closed: bool) -> Recording:
     return padded if np.all(rested < 4 * plain) else recording
 
 
-def _misses(found: Found, candidate: Candidate) -> Array:
+def _misses(selection: Selection, candidate: Candidate) -> Array:
     """Its free run's errors, in the tag's units. A whitened fit leaves its constant to be fitted last."""
-    data, error = found.trials.data, candidate.fit.error
-    misses: Array = (error - data.whiten * error[data.used].mean()) * found.trials.usual.scale
+    data, error = selection.trials.data, candidate.fit.error
+    misses: Array = (error - data.whiten * error[data.used].mean()) * selection.trials.usual.scale
     return misses
 
 
@@ -179,12 +171,12 @@ def _check_settings(plant: Plant) -> None:
                 )
 
 
-def _require_prediction(plant: Plant, founds: Sequence[Found]) -> None:
+def _require_prediction(plant: Plant, selections: Sequence[Selection]) -> None:
     """Each model must do better than a constant, once both have tracked their offsets."""
-    for name, found in zip(plant.controlled, founds, strict=True):
-        data, usual = found.trials.whole, found.trials.usual
-        errors = found.chosen.error, (data.output - data.output.mean()) / usual.scale
-        left, all_of_it = (rms(ahead_error(e, data, 4 * usual.pace)[found.trials.tested]) for e in errors)
+    for name, selection in zip(plant.controlled, selections, strict=True):
+        data, usual = selection.trials.whole, selection.trials.usual
+        errors = selection.chosen.error, (data.output - data.output.mean()) / usual.scale
+        left, all_of_it = (rms(ahead_error(e, data, 4 * usual.pace)[selection.trials.tested]) for e in errors)
         if left > 0.97 * all_of_it:
             raise InputError(
                 f"no model predicts {name} from {' or '.join(plant.manipulated)} on held-out rows: check "
@@ -199,8 +191,7 @@ def _require_process(plant: Plant, finals: Sequence[Final], firm: Mask, action: 
     """
     opposed = np.sum(action * [final.gains for final in finals], axis=0) <= 0
     for name, final, row in zip(plant.controlled, finals, firm, strict=True):
-        explains = final.echo > 0.25 or final.response.integrating
-        if not (explains and row.any() and firm.any(axis=0).all() and opposed.all()):
+        if not (final.explained > 0.25 and row.any() and firm.any(axis=0).all() and opposed.all()):
             raise InputError(
                 f"the history was made under feedback, and loads hide the gain of "
                 f"{' or '.join(plant.manipulated)} on {name}: record larger setpoint steps or more of them, "
@@ -208,24 +199,36 @@ def _require_process(plant: Plant, finals: Sequence[Final], firm: Mask, action: 
             )
 
 
-def _doubts(plant: Plant, model: ProcessModel, firm: Mask) -> Iterator[str]:
-    for name, spread in zip(
-        plant.disturbances, np.ptp(model.seen, axis=0)[len(plant.manipulated) :], strict=False
-    ):
-        if not spread:
+def _treatment(rows: int, used: int, spikes: int, closed: bool) -> Iterator[str]:
+    if used < 0.95 * rows:
+        yield f"Only {used:,} of the {rows:,} rows were used: the unbroken stretches with the most movement."
+    if spikes:
+        yield f"{spikes} lone readings far outside the others were taken for glitches."
+    if closed:
+        yield "A controller made these moves, so the fit allows for loads that nothing measures."
+
+
+def _doubts(plant: Plant, model: ProcessModel, firm: Mask, closed: bool) -> Iterator[str]:
+    spreads = dict(zip([*plant.manipulated, *plant.disturbances], np.ptp(model.seen, axis=0), strict=False))
+    for name in plant.disturbances:
+        if not spreads[name]:
             yield f"{name} never changes in the history, so the model leaves it out."
-    for name, row in zip(plant.controlled, firm, strict=True):
+    for name, row, integrating in zip(plant.controlled, firm, model.integrating, strict=True):
         if not row.any():
             yield f"The size of the gain on {name} is uncertain: record longer holds, so that it settles."
+        if closed and integrating and name not in plant.model.integrating:
+            yield (
+                f"{name} is modelled as an integrator. Under feedback a very slow lag looks the same, and is "
+                "controlled as well, but a long forecast of it would run away."
+            )
 
 
 def _describe(part: Response) -> str:
     kind = {"mlp": "tanh", "rbf": "radial", "elman": "Elman"}[part.kind]
-    extras = [
-        *[f"{len(part.network)} {kind} units"] * bool(part.network.size),
-        *["valve curves"] * bool(part.valves.size),
-        *["a sensor curve"] * bool(part.sensor.size),
-    ]
-    return (
-        f"time-delay network with a linear path, {', '.join(extras)}" if extras else "linear time-delay model"
-    )
+    sizes = {
+        f"{len(part.network)} {kind} units": part.network.size,
+        "valve curves": part.valves.size,
+        "a sensor curve": part.sensor.size,
+    }
+    extras = ", ".join(words for words, size in sizes.items() if size)
+    return f"time-delay network with a linear path, {extras}" if extras else "linear time-delay model"

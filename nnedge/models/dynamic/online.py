@@ -36,7 +36,7 @@ def _refit(part: Response, data: Data) -> Response:
     fit = Posterior(evaluate(part, data), data, prior, 50).improve(ROUNDS)
     # That fit follows large changes, but feedback and a load bias it. A whitened one does neither.
     data = replace(data, whiten=True)
-    rows = independent_rows(evaluate(fit.response, data, fit.starts).surprise[data.used])
+    rows = independent_rows(evaluate(fit.response, data, fit.starts).innovation[data.used])
     fit = Posterior(fit, data, prior, max(20, rows / 2)).improve(ROUNDS)
     core = fit.response.core.copy()
     core[BIAS] += fit.starts[-1, LOAD]  # the newest load is the new normal

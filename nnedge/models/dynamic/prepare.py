@@ -4,17 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
+from nnedge.models.dynamic.data import Indices
 from nnedge.records import Array, Recording
 
-Rows = NDArray[np.intp]
 SHORTEST_STRETCH, LONGEST_STRETCH = 20, 20_000
 MAX_ROWS, MAX_STRETCHES = 60_000, 200
 AT_REST = 8  # still rows at the head of a recording that show the process to be at rest
 
 
-def liveliest(recording: Recording) -> list[Rows]:
+def liveliest(recording: Recording) -> list[Indices]:
     """Stretches long enough to learn from. Of a very long history, those where the actuators move most."""
     pieces = [
         piece
@@ -28,7 +27,7 @@ def liveliest(recording: Recording) -> list[Rows]:
     return sorted(pieces[: np.count_nonzero(within)], key=lambda rows: int(rows[0]))
 
 
-def taken(recording: Recording, stretches: list[Rows]) -> Recording:
+def taken(recording: Recording, stretches: list[Indices]) -> Recording:
     rows, starts = np.concatenate(stretches), np.cumsum([0, *map(len, stretches[:-1])])
     setpoints = None if recording.setpoints is None else recording.setpoints[rows]
     tags = recording.controlled[rows], recording.manipulated[rows], recording.disturbances[rows]
@@ -48,7 +47,7 @@ def without_spikes(recording: Recording) -> tuple[Recording, int]:
     return replace(recording, controlled=controlled, disturbances=disturbances), int(spikes.sum())
 
 
-def rest_before(recording: Recording) -> Rows:
+def rest_before(recording: Recording) -> Indices:
     """Rows to put in front of a test that begins at rest, so that no fit explains it as a slow drift."""
     count = recording.stretches[0].stop
     inputs = np.hstack([recording.manipulated, recording.disturbances])[:count]

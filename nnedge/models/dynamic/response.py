@@ -94,7 +94,9 @@ class Response:
 
     def of(self, paths: NDArray[np.intp]) -> Self:
         """A response that has no weights yet, with only these paths."""
-        return replace(self, columns=self.columns[paths], centres=self.centres[paths], scales=self.scales[paths])
+        return replace(
+            self, columns=self.columns[paths], centres=self.centres[paths], scales=self.scales[paths]
+        )
 
     def with_weights(self, weights: Array) -> Self:
         blocks = {name: weights[span].reshape(getattr(self, name).shape) for name, span in self.spans.items()}

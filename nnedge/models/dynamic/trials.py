@@ -13,13 +13,13 @@ from nnedge.models.dynamic.units import wiring
 from nnedge.records import Array
 
 FOLDS, BLOCKS = 4, 16
-LEAST_WORTH = 50  # mismatch correlates the errors too, and must not leave the prior in charge
+LEAST_ROWS = 50  # mismatch correlates the errors too, and must not leave the prior in charge
 EVIDENCE = 10, 50  # the least and most independent rows that a comparison counts
 WHITENED_EVIDENCE = 500  # whitening leaves mostly noise, so small gains are real
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Overrides:
     """What the user has settled."""
 
     order: int | None
@@ -28,7 +28,7 @@ class Wishes:
     delays: Array  # per path, in rows; NaN where the data decides
     longest_delay: float
 
-    def of(self, paths: Indices) -> "Wishes":
+    def of(self, paths: Indices) -> "Overrides":
         return replace(self, delays=self.delays[paths])
 
 
@@ -68,8 +68,10 @@ def choose(candidates: Sequence[Candidate]) -> Candidate:
 class Trials:
     """The folds are blocks spread over the recording. A free run passes through them without seeing them."""
 
-    def __init__(self, whole: Data, usual: Response, wishes: Wishes, wary: bool = False) -> None:
-        self.whole, self.usual, self.wishes, self._wary = whole, usual, wishes, wary
+    def __init__(
+        self, whole: Data, usual: Response, overrides: Overrides, price_spread: bool = False
+    ) -> None:
+        self.whole, self.usual, self.overrides, self._price_spread = whole, usual, overrides, price_spread
         count = len(whole.output)
         self._folds = np.where(whole.used, np.arange(count) * BLOCKS // count % FOLDS, -1)
         for _, _, rows in whole.runs():  # every fit needs the rows that tell a run's first state
@@ -79,51 +81,58 @@ class Trials:
         self.data = replace(whole, used=whole.used & ~self.held_out)
         inputs = whole.inputs
         mirrored = np.clip(2 * inputs.mean(axis=0) - inputs, inputs.min(axis=0), inputs.max(axis=0))
-        self.strange_inputs = np.vstack([inputs[::-1], mirrored])
+        self.novel_inputs = np.vstack([inputs[::-1], mirrored])
 
     def begin(self, response: Response) -> Fit:
-        known = self.wishes.delays
+        known = self.overrides.delays
         delay = np.where(np.isnan(known), np.maximum(response.delay, 0), known)
         return evaluate(replace(response, delay=delay), self.data)
 
-    def worth(self, fit: Fit) -> float:
-        return max(LEAST_WORTH, independent_rows(fit.surprise[self.data.used]))
+    def effective_rows(self, fit: Fit) -> float:
+        return max(LEAST_ROWS, independent_rows(fit.innovation[self.data.used]))
 
     def posterior(self, fit: Fit, form: Form, rows: float, data: Data) -> Posterior:
         response = fit.response
         at, free = response.spans, np.ones(len(response.weights), bool)
         free[DAMPING], free[at["rate"]] = form.order > 1, form.order > 2
         free[at["lead"]] = form.order > 2 and not response.integrating
-        free[at["delay"]] = np.isnan(self.wishes.delays)
+        free[at["delay"]] = np.isnan(self.overrides.delays)
         free[at["network"]] = wiring(response).ravel() | form.loops
-        return Posterior(fit, data, priors.fresh(response, self.usual, free, self.wishes.longest_delay), rows)
+        return Posterior(
+            fit, data, priors.fresh(response, self.usual, free, self.overrides.longest_delay), rows
+        )
 
-    def race(self, fits: Iterable[Fit], form: Form, rounds: int, rows: float) -> list[Fit]:
+    def ranked(self, fits: Iterable[Fit], form: Form, rounds: int, rows: float) -> list[Fit]:
         """Each after some rounds of fitting, the most probable first."""
         improved = (self.posterior(fit, form, rows, self.data).improve(rounds) for fit in fits)
         return sorted(improved, key=lambda fit: fit.cost)
 
     def candidate(self, fit: Fit, form: Form, rounds: int) -> Candidate:
         for _ in range(2):  # a better fit leaves errors that are worth more rows
-            fit = self.posterior(fit, form, self.worth(fit), self.data).improve(rounds)
-        error, surprise, rows, fits = fit.error.copy(), fit.surprise.copy(), self.worth(fit), [fit]
+            fit = self.posterior(fit, form, self.effective_rows(fit), self.data).improve(rounds)
+        error, innovation, rows, fits = (
+            fit.error.copy(),
+            fit.innovation.copy(),
+            self.effective_rows(fit),
+            [fit],
+        )
         for fold in range(self._folds.max()):
             out = self._folds == fold
             without = replace(self.whole, used=self.whole.used & ~out)
             fits.append(self.posterior(fit, form, rows, without).improve(8))
-            error[out], surprise[out] = fits[-1].error[out], fits[-1].surprise[out]
+            error[out], innovation[out] = fits[-1].error[out], fits[-1].innovation[out]
         # Roots, so that one block beyond the range of all the others does not decide alone.
-        score = np.mean([rms(block) ** 0.5 for block in np.array_split(surprise[self.tested], 8)]) ** 2
-        if self._wary:  # held-out rows resemble their neighbours, so also ask where the fits differ
-            score = np.hypot(score, np.sqrt(self.strange_outputs(fits).var(axis=0).mean()))
-        return Candidate(form, fit, error, float(score), independent_rows(surprise[self.tested]))
+        score = np.mean([rms(block) ** 0.5 for block in np.array_split(innovation[self.tested], 8)]) ** 2
+        if self._price_spread:  # held-out rows resemble their neighbours, so also ask where the fits differ
+            score = np.hypot(score, np.sqrt(self.novel_outputs(fits).var(axis=0).mean()))
+        return Candidate(form, fit, error, float(score), independent_rows(innovation[self.tested]))
 
-    def strange_outputs(self, fits: Iterable[Fit]) -> Array:
+    def novel_outputs(self, fits: Iterable[Fit]) -> Array:
         """Each fit's scaled free run over inputs like those recorded, but new to it."""
-        inputs = self.strange_inputs
+        inputs = self.novel_inputs
         return np.array([f.response.run(f.response.rest(inputs[0]), inputs) / self.usual.scale for f in fits])
 
-    def exhausted(self, candidate: Candidate) -> bool:
+    def only_noise(self, candidate: Candidate) -> bool:
         """Whether it leaves so little beside white noise that units could not pay their price."""
         if self.data.whiten:
             return bool(candidate.evidence > 0.8 * self.tested.sum())

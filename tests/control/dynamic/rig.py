@@ -41,8 +41,9 @@ class Tank:
         self.heat += (self.inner - self.heat) / 2
 
 
-def history():
+def history(lag=10.0):
     tank, rows = Tank(1), []
+    tank.lag = lag
     for move in np.random.default_rng(2).uniform(30, 70, 30).repeat(25):
         rows.append((tank.read(), move))
         tank.advance(move)

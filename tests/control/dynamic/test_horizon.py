@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from nnedge import archive
 from nnedge.control.dynamic import horizon
 from nnedge.control.dynamic.estimator import Estimator
-from nnedge.control.dynamic.pace import Pace
+from nnedge.control.dynamic.scales import Scales
 from nnedge.models.dynamic import ProcessModel
 from nnedge.records import Situation
 from tests.control.dynamic.rig import plant, trained
@@ -17,11 +17,11 @@ from tests.control.dynamic.rig import plant, trained
 def test_it_finds_the_least_cost_within_the_limits(monkeypatch, setpoint, max_step):
     monkeypatch.setattr(horizon, "ITERATIONS", 30)
     model = ProcessModel.restore(archive.unpack(trained(), "the test's model")["trained"]["model"])
-    pace, start = Pace(model), np.array([50.0])
-    estimator = Estimator(model, pace)
+    scales, start = Scales(model), np.array([50.0])
+    estimator = Estimator(model, scales)
     estimator.row[:] = start
     estimator.start(start)
-    law = horizon.Horizon(plant(max_step=max_step), estimator, pace)
+    law = horizon.Horizon(plant(max_step=max_step), estimator, scales)
     situation = Situation(1, start, np.empty(0), start, np.array([float(setpoint)]))
     law.start(situation)
     law.move(situation)

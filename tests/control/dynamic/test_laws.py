@@ -1,12 +1,18 @@
 """What every dynamic law owes a plant, and what the predictive one adds."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nnedge.control.dynamic import horizon
+from nnedge.control.dynamic.engine import DynamicEngine
 from nnedge.control.dynamic.horizon import Horizon
-from tests.control.dynamic.rig import Rig, history
+from nnedge.control.dynamic.monitor import ModelMonitor
+from nnedge.errors import InputError
+from tests.control.dynamic.rig import Rig, history, plant
 
 MODEL_LAWS = [("predictive", "float"), ("inverse", "float"), ("inverse", "fixed")]
 every_law = pytest.mark.parametrize(("law", "precision"), [*MODEL_LAWS, ("pid", "float")])
@@ -137,6 +143,47 @@ def test_a_sudden_load_is_no_reason_to_fall_back():
     for rig.tank.load in (0, 20, -15, 10):
         rig.run(150)
     assert not any(decision.fallback for decision in rig.decisions)
+
+
+def test_a_loop_that_swings_moves_more_gently_but_one_under_loads_does_not(monkeypatch):
+    def run():
+        late, loaded = Rig(), Rig()
+        late.tank.pipe.extend([50.0] * 2)
+        errors = [loaded.run(150)[0] for loaded.tank.load in (20, -15, 10, -20)]
+        return late.script(6)[1], np.abs(errors).mean()
+
+    monkeypatch.setattr(ModelMonitor, "trusts", lambda *_: True)
+    travel, error = run()
+    monkeypatch.setattr(horizon, "SWING", 1e6)
+    travel_regardless, error_regardless = run()
+    assert travel < 0.5 * travel_regardless and error < 1.02 * error_regardless
+
+
+def test_the_pid_takes_over_within_a_few_wide_swings():
+    rig = Rig("inverse")
+    rig.run(50)
+    rig.tank.gain = 3.0
+    rig.run(70, 57)
+    assert rig.decisions[-1].fallback
+
+
+def test_a_very_slow_lag_is_controlled_as_well_when_it_is_taken_for_an_integrator():
+    errors = []
+    for integrating in True, False:
+        rig = Rig(fitted=False)
+        rig.tank.lag, rig.engine = 300.0, DynamicEngine(plant(model={"integrating": {"heat": integrating}}))
+        rig.engine.fit(history(lag=300.0), lambda done: None)
+        errors.append(np.abs([rig.run(150, setpoint)[0] for setpoint in (52, 48, 51, 49)]).mean())
+    assert errors[0] < 1.15 * errors[1]
+
+
+def test_an_integrator_is_not_forecast_without_an_opening_reading():
+    engine, rows = DynamicEngine(plant(model={"integrating": {"heat": True}})), history(lag=300.0)
+    engine.fit(rows, lambda done: None)
+    rows.controlled[50:] = np.nan
+    assert np.isfinite(engine.forecast(rows)).all()
+    with pytest.raises(InputError, match="heat integrates"):
+        engine.forecast(replace(rows, starts=(0, 400)))
 
 
 def test_a_failed_solver_passes_control_to_the_pid(monkeypatch):

@@ -5,10 +5,9 @@ import pytest
 
 from nnedge import archive
 from nnedge.errors import InputError
-from nnedge.models.dynamic import ProcessModel, online, prepare
-from nnedge.sim.loops import LOOPS
-from tools.bench.awkward import AWKWARD
-from tools.bench.recordings import fit, free_run_error, lagged, recording, steps, under_pi
+from nnedge.models.dynamic import ProcessModel, feedback, online, prepare
+from tools.bench.loops import PLANTS
+from tools.bench.recordings import fit, free_run_error, lagged, plant_for, recording, steps, under_pi
 
 
 def made(process, rows=600, seed=0, noise=0.01, holds=(8, 40)):
@@ -39,7 +38,7 @@ def test_paths_are_in_seconds_and_engineering_units(lag, delay, rows):
 
 
 def test_coupled_paths_each_have_their_own_timing():
-    _, training = fit(LOOPS["column"]().history())
+    _, training = fit(PLANTS["column"]().history())
     found = [(p.gain, p.time_constant, p.dead_time) for p in training.paths[:4]]
     truth = [(12.8, 16.7, 1), (6.6, 10.9, 7), (-18.9, 21, 3), (-19.4, 14.4, 3)]
     np.testing.assert_allclose(found, truth, rtol=0.03)
@@ -68,7 +67,7 @@ def test_200_clean_curved_rows_give_a_tenth_of_the_linear_error(process):
 
 @pytest.mark.parametrize("network", ["mlp", "rbf", "elman"])
 def test_units_learn_a_lag_that_varies_tenfold_and_are_saved(network):
-    cone = AWKWARD["cone"]
+    cone = PLANTS["cone"]
     model, training = fit(cone().history(1200), network=network)
     assert training.error[0] < 0.4 * training.linear_error[0]
     again = ProcessModel.restore(archive.unpack(archive.pack(model.state()), "test"))
@@ -81,6 +80,33 @@ def test_units_learn_a_lag_that_varies_tenfold_and_are_saved(network):
 )
 def test_drift_does_not_bend_the_gain(drift):
     assert fit(made(lambda u: simple(u) + drift, 1500))[1].paths[0].gain == pytest.approx(2, rel=0.05)
+
+
+def test_a_wandering_load_does_not_blur_the_dead_time():
+    rng = np.random.default_rng(0)
+    load = 4 * lagged(rng.normal(size=3000), 100)
+    model, _ = fit(made(lambda u: lagged(lagged(u + load, 18, 2), 4), 3000, noise=0.004, holds=(5, 50)))
+    truth = lagged(lagged(np.ones(15), 18, 2), 4)
+    np.testing.assert_allclose(model.responses(15)[:, 0, 0], truth, atol=0.012)
+
+
+def test_weak_disturbances_among_many_are_kept():
+    rng = np.random.default_rng(0)
+    inputs = np.transpose([steps(rng, 1500, 10, 50) for _ in range(13)])
+    gains = np.r_[1, np.geomspace(0.6, 0.03, 9), 0, 0, 0]
+    effects = [gain * lagged(u, rng.uniform(5, 25), 2) for gain, u in zip(gains, inputs.T, strict=True)]
+    readings = np.sum(effects, axis=0) + 0.01 * rng.normal(size=1500)
+    _, training = fit(recording(inputs[:, 0], readings, inputs[:, 1:]))
+    assert [path.gain for path in training.paths] == pytest.approx(gains, abs=0.012)
+
+
+def test_a_few_swings_under_a_load_are_no_ground_for_curves():
+    def wandering(rows, seed):
+        load = 0.1 * lagged(np.random.default_rng(seed + 100).normal(size=rows), 8)
+        return made(lambda u: lagged(u + 0.15 * u**2, 16, 2) + load, rows, seed, 0.004, (15, 50))
+
+    history, fresh = wandering(200, 9), wandering(900, 99)
+    assert free_run_error(fit(history)[0], fresh) < 1.05 * free_run_error(fit(history, hidden=[])[0], fresh)
 
 
 def test_gaps_glitches_and_idle_disturbances_do_no_harm():
@@ -146,6 +172,23 @@ def test_refusals_name_the_cause(history, settings, words):
 def test_feedback_alone_is_refused(seed):
     with pytest.raises(InputError, match="record setpoint steps"):
         fit(under_pi(seed, setpoint_steps=False)[0])
+
+
+@pytest.mark.parametrize("seed", [0, 1, 22])
+def test_a_setpoint_change_that_the_loop_never_followed_does_not_make_feedback_enough(seed):
+    history = replace(under_pi(seed, setpoint_steps=False)[0], setpoints=9 * np.eye(1500, 1))
+    with pytest.raises(InputError, match="record larger"):
+        fit(history, hidden=[])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_gain_that_the_controller_would_reinforce_is_refused(monkeypatch, seed):
+    history, gain = under_pi(seed, setpoint_steps=True)
+    action = feedback.controller_action(plant_for(history), history)
+    assert action.item() * gain < 0
+    monkeypatch.setattr(feedback, "controller_action", lambda plant, recording: -action)
+    with pytest.raises(InputError, match="loads hide the gain"):
+        fit(history, hidden=[], order=1)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -8,11 +8,11 @@ LEAST_NOISE = 2e-4  # of a span
 LONGEST = 10_000  # periods of a step response
 
 
-class Pace:
+class Scales:
     """Times are in periods, and sizes in engineering units."""
 
     def __init__(self, model: ProcessModel) -> None:
-        self.first = model  # the one from training: learning changes none of this
+        self.model = model  # the one from training: learning changes none of this
         outputs, moves = model.signs.shape
         self.span = np.ptp(model.seen[:, -outputs:], axis=0)  # what each output covered in the history
         self.stroke = 2 * model.scale[:moves]  # the same for each move
@@ -36,7 +36,7 @@ class Pace:
         self.dead_time = int(min(onsets.max(), 2 * self.settling.max()))  # the longest that matters
         # A law holds this long after a start, for moves that it did not see to show their effect.
         self.refill = int(self.reaction.max()) + 2
-        self.trial = 2 * self.refill  # how far ahead a model must predict, when it is judged
+        self.lookahead = 2 * self.refill  # how far ahead a model must predict, when it is judged
 
         early = np.abs(self.local_rises[:, : self.refill] / self.span[:, None]).max(axis=(1, 2))
         # Each move's strongest early effect over its weakest, among the operating points.
