@@ -46,7 +46,7 @@ def main() -> None:
     with threadpool_limits(1):
         for name, kind in PLANTS.items():
             score(name, kind().history(), kind(seed=5).history())
-        for rows in 3000, 30_000:
+        for rows in 30_000, 300_000:
             score("ph", PLANTS["ph"]().history(rows), PLANTS["ph"](seed=5).history())
         began = time.process_time()
         print(f"4×4 with 20 disturbances: held-out error {fit(wide())[1].error.max():.3g}", end=" ")

@@ -16,7 +16,7 @@ from nnedge.networks.mlp import MLP
 from nnedge.networks.network import Scaling
 from nnedge.records import Array, Situation
 
-MAX_TAGS = 16  # the network grows with their square
+MAX_TAGS = 32  # the network grows with their square
 ROWS, EXAM_ROWS = 6000, 2000
 PASS_MARK = 1.5  # times the teacher's error
 WORTH_A_CHANGE = 0.85  # times the present network's error

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nnedge.config import Plant
 from nnedge.config.control import Control
 from nnedge.control.dynamic.engine import DynamicEngine
 from nnedge.control.dynamic.inverse import Inverse
@@ -92,6 +93,15 @@ def test_a_network_that_fails_its_exam_is_refused(monkeypatch):
     monkeypatch.setattr(Inverse, "move", lambda self, situation: situation.applied)
     with pytest.raises(InputError, match="controls the model poorly"):
         DynamicEngine(plant({"law": "inverse"})).fit(history(), lambda done: None)
+
+
+def test_too_many_tags_are_refused_before_any_training():
+    loads = {f"load{i}": {"range": [0, 1]} for i in range(31)}
+    wide = Plant.model_validate(
+        plant({"law": "inverse"}).model_dump(exclude_unset=True) | {"disturbances": loads}
+    )
+    with pytest.raises(InputError, match="up to 32 tags"):
+        DynamicEngine(wide)
 
 
 def test_other_laws_have_no_network_to_export():
