@@ -16,6 +16,7 @@ from nnedge.errors import Failure
 from nnedge.history.read import History, read_history
 from nnedge.records import Recording, Training
 from nnedge.report.training import write_report
+from nnedge.runtime.host import is_owned
 from nnedge.store import Models, Store
 from nnedge.store.journal import recorded_in
 
@@ -73,6 +74,10 @@ def train(plant: Plant, files: Sequence[Path], folder: Path, as_json: bool) -> N
         console.print(verdict.headline, *(f"- {reason}" for reason in verdict.reasons), "", sep="\n")
         standing = ", and is now the active one" if active == model else ""
         console.print(f"Model {model} is stored in {folder}{standing}. Its report: {report}")
+        if active == model and is_owned(folder):
+            console.print(
+                f"The running loop keeps its model until a restart, or `nnedge set --model {model}`."
+            )
     if active != model:
         standing = "there is no active model" if active is None else f"model {active} stays the active one"
         raise Failure(

@@ -170,7 +170,10 @@ def _tag(name: str, column: _Column, role: str | None) -> list[str]:
     lines = [f"[{role or 'disturbances'}.{key}]", _line(f"range = [{low!r}, {high!r}]", meaning + seen)]
     setpoint = f"setpoint = {float(f'{column.middle:.8g}')!r}"
     if role == "controlled":
-        lines += [setpoint, _line(f"# trip = [{low!r}, {high!r}]", "outside it, control stops until a reset")]
+        # Inside the range, since a reading beyond that is bad, and trips nothing.
+        seen_ends = (column.low, column.high) if column.recorded else (column.middle,) * 2
+        trip = [float(f"{(end + near) / 2:.8g}") for end, near in zip((low, high), seen_ends, strict=True)]
+        lines += [setpoint, _line(f"# trip = {trip}", "outside it, control stops until a reset")]
     elif role == "manipulated":
         lines += [
             _line('safe = "hold"', "when auto stops: a value to write, or hold, if the PLC takes over"),

@@ -1,8 +1,11 @@
 """The control process's side of the page: it starts the server, answers it, and restarts it if it dies."""
 
 import multiprocessing
+import os
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -30,6 +33,10 @@ def page_served(loop: Loop, title: str, host: str, port: int) -> Iterator[None]:
 
 def _keep_serving(loop: Loop, title: str, host: str, port: int) -> None:
     context, pause = multiprocessing.get_context("spawn"), RESTART_AFTER
+    if os.name == "posix":
+        # Ctrl-C reaches the server too, and would print a traceback while it starts. It inherits this mask.
+        resource_tracker.ensure_running()  # first, since its start clears the mask
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     while not loop.stopped.is_set():
         ours, theirs = context.Pipe()
         settings = loop.plant.model_dump(exclude_unset=True), loop.folder, title, host, port

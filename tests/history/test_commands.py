@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from nnedge.cli import main
-from nnedge.config import read_plant
+from nnedge.config import parse_plant, read_plant
 from nnedge.report import verdict
 from tests.history.made import VALUES, comma, entries, iso, long, wide
 
@@ -52,6 +52,13 @@ def test_init_then_inspect(nnedge, tmp_path, text):
     assert account["tags"]["temp"] == pytest.approx(
         {"min": temp.min(), "max": temp.max(), "mean": temp.mean()}
     )
+
+
+def test_the_suggested_trip_lies_between_the_history_and_the_range(nnedge, tmp_path):
+    (tmp_path / "log.csv").write_text(wide())
+    nnedge("init", "log.csv", *ROLES)
+    tag = parse_plant((tmp_path / "plant.toml").read_text().replace("# trip", "trip")).controlled["temp"]
+    assert tag.range[0] < tag.trip[0] < VALUES[:, 0].min() and VALUES[:, 0].max() < tag.trip[1] < tag.range[1]
 
 
 def test_roles_are_assigned_by_editing(nnedge, tmp_path):

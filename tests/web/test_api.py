@@ -4,6 +4,7 @@ import shutil
 import signal
 import socket
 import stat
+from contextlib import suppress
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -118,16 +119,29 @@ def test_thinning_keeps_spikes_and_gaps(tmp_path):
     assert values == sorted(values, reverse=True)
 
 
+def servers_of(site):
+    with suppress(OSError):  # a process ended while we looked
+        tasks = Path(f"/proc/{site.process.pid}/task")
+        children = " ".join(path.read_text() for path in tasks.glob("*/children")).split()
+        return {int(pid) for pid in children if "spawn_main" in Path(f"/proc/{pid}/cmdline").read_text()}
+    return set()
+
+
+def test_training_says_that_the_running_loop_keeps_its_model(site):
+    assert "nnedge set --model 2" in site.nnedge("train", "history.csv").stdout
+    assert site.status()["model"]["id"] == 1
+
+
 def test_a_stalled_client_or_a_dead_server_never_disturbs_control(site):
     address, instance = urlsplit(site.url), site.status()["instance"]
-    children = " ".join(
-        path.read_text() for path in Path(f"/proc/{site.process.pid}/task").glob("*/children")
-    )
-    [server] = [pid for pid in children.split() if "spawn_main" in Path(f"/proc/{pid}/cmdline").read_text()]
+    [server] = eventually(lambda: servers_of(site))
     first = len(site.parts)
     with socket.create_connection((address.hostname, address.port)) as stalled:
         stalled.sendall(b"GET /plotly.js HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert site.status()
-        os.kill(int(server), signal.SIGKILL)
+        os.kill(server, signal.SIGKILL)
+    [starting] = eventually(lambda: servers_of(site) - {server})
+    os.kill(starting, signal.SIGINT)  # Ctrl-C reaches it too, and is the loop's business alone
     eventually(lambda: (site.status() or {"instance": instance})["instance"] != instance)
     assert all(part.ours for part in site.parts[first:]) and "The page is down" in site.log
+    assert eventually(lambda: servers_of(site)) == {starting} and "Traceback" not in site.log

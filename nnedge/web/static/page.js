@@ -9,7 +9,7 @@ const SUMMARIES = {
   manual: "Manual: nnedge holds the moves that you set.",
   auto: "Auto: nnedge is in control.",
   fallback: "Fallback: the model is not predicting, so nnedge's PID is in control.",
-  fault: "Fault: control has stopped at the safe values.",
+  fault: "Fault: nnedge has stopped controlling. The alarm says why.",
 };
 const QUESTIONS = {
   auto: "Go to auto? nnedge will move the actuators.",
