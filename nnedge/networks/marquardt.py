@@ -10,12 +10,12 @@ from nnedge.networks.cholesky import Cholesky
 from nnedge.networks.damping import Damping
 from nnedge.networks.float_core import FloatCore, squared
 from nnedge.networks.network import Fit
-from nnedge.networks.shape import Shape
+from nnedge.networks.shape import Activation, Shape
 from nnedge.records import Array
 
 ITERATIONS = 150
 RESOLUTION = 1e-13  # the mean squared error of single precision
-FIRST_DAMPING, LEAST_DAMPING = 1e-4, 1e-12  # for each row
+FIRST_DAMPING, LEAST_DAMPING = 5e-4, 1e-12  # for each row
 CORRECTIONS, WORTH = (
     4,
     0.5,
@@ -124,7 +124,7 @@ class _EvidenceDescent(_Descent):
     def __init__(self, core: FloatCore, x: Singles, y: Singles, warm_up: int, size: float) -> None:
         super().__init__(core, x, y, np.full(core.shape.weight_count, 1e-9))
         self.groups, self._warm_up = _groups(core.shape), warm_up
-        self._least_precision = (size * core.shape.activations[0].spread) ** -2
+        self._least_precision = (size * _spreads(core.shape)) ** -2
         self._spent, self._settled = math.inf, False  # the degrees of freedom that the weights have taken
 
     def expected_error(self) -> float:
@@ -144,14 +144,21 @@ class _EvidenceDescent(_Descent):
         noise = self._emphasis**2 @ self._squares / max(targets - self._spent, 0.02 * targets)
 
         sizes = np.bincount(self.groups, self.weights**2) + 1e-12
-        precision = np.maximum(determined / sizes, self._least_precision)
-        precision[0] = 0
+        precision = np.maximum((determined / sizes)[self.groups], self._least_precision) * (self.groups > 0)
         most = np.minimum(4 * self.penalty + 0.1 * noise, targets)  # a unit once crushed does not return
-        self.penalty = np.clip(noise * precision[self.groups], 1e-12, most)
+        self.penalty = np.clip(noise * precision, 1e-12, most)
         floor = self._squares.max() / MAX_EMPHASIS**2 + RESOLUTION
         self._emphasis = np.sqrt((self._squares.max() + floor) / (self._squares + floor))
         self._settled = abs(self._spent - before) <= 0.02 * self._spent
         return self._settled
+
+
+def _spreads(shape: Shape) -> Array:
+    """Each weight's natural size: the spread of the first layer's kind of unit, over its layer's slope."""
+    spreads = np.full(shape.weight_count, Activation(shape.activations[0].name).spread)
+    for matrix, activation in zip(shape.split(spreads), shape.activations, strict=True):
+        matrix /= abs(activation.slope)
+    return spreads
 
 
 def _groups(shape: Shape) -> NDArray[np.intp]:

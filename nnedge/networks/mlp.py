@@ -23,7 +23,7 @@ from nnedge.records import Array
 MARQUARDT_WEIGHTS = 700  # a step of Levenberg-Marquardt costs the cube of this
 MAX_MARQUARDT_WEIGHTS = 3000  # when a penalty asks for it
 NARROW_TARGETS, NARROW_STEPS = 24_000, 100  # the most that it spends on behalf of a larger network
-NARROW_WEIGHT_SIZE = 0.75  # tighter than usual, as `quantize` cannot make up for rounding so many weights
+NARROW_WEIGHT_SIZE = 0.5  # tighter than usual, as `quantize` cannot make up for rounding so many weights
 
 
 class MLP(Layered):

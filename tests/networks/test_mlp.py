@@ -58,6 +58,13 @@ def test_fit_does_not_take_a_table_for_noise():
     assert np.median(np.abs(np.array(answers) - xor).max(axis=1)) < 0.01
 
 
+def test_a_steep_activation_does_not_crush_the_output_layer():
+    x = np.linspace(0, 6, 200)
+    noisy = np.sin(x) + np.random.default_rng(0).normal(0, 0.1, 200)
+    net = MLP([1, 6, 1], Activation("tanh", slope=200)).fit(x, noisy)
+    assert np.std(net.predict(x)[:, 0] - np.sin(x)) < 0.15
+
+
 def test_a_noisy_output_does_not_spoil_a_clean_one():
     random = np.random.default_rng(0)
     x = random.random((300, 4))

@@ -52,7 +52,7 @@ def main() -> None:
         outputs = function(np.zeros((1, inputs))).shape[1]
         distances.append(fitted(MLP([inputs, *hidden, outputs], name, seed), function, 500, noise)[1])
     over = sum(distance > 1e-3 for distance in distances)
-    print(f"  Of {len(distances)} steep networks, {over} pass 0.1%; the worst reaches {max(distances):.3%}")
+    print(f"  Steep networks over 0.1%: {over} of {len(distances)}; the worst reaches {max(distances):.3%}")
 
 
 if __name__ == "__main__":
