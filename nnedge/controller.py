@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from math import nan
 from os import PathLike
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -18,6 +18,7 @@ from nnedge.errors import InputError, nearest
 from nnedge.records import Array, Decision, Event, Recording, Situation, Training
 
 History = str | PathLike[str] | Recording
+Value = TypeVar("Value")
 
 
 class Controller:
@@ -59,6 +60,7 @@ class Controller:
     ) -> dict[str, float]:
         """Choose the next moves; a bad reading holds them. Setpoints left out are those of plant.toml."""
         self._require_model()
+        readings, setpoints = _by_tag(readings), _by_tag({} if setpoints is None else setpoints)
         self._check_names(readings)
         plant, cycle = self.plant, self._cycle
         targets = plant.with_setpoints(self._setpoints, setpoints) if setpoints else self._setpoints
@@ -99,6 +101,9 @@ class Controller:
             return history
         from nnedge.history.read import read_recording
 
+        for path in (history, *more):
+            if not isinstance(path, str | PathLike):
+                raise InputError(f"give each history as the path of its file, not as a {type(path).__name__}")
         return read_recording(self.plant, [history, *more], for_forecast=for_forecast)
 
     def _require_model(self) -> None:
@@ -116,3 +121,11 @@ class Controller:
             return float(checked(name, self._tags[name], nan if value is None else value, problems))
         except (TypeError, ValueError):
             raise InputError(f"the reading of {name} must be a number, not {value!r}") from None
+
+
+def _by_tag(values: Mapping[str, Value]) -> dict[str, Value]:
+    """From any mapping, or a row of a pandas table."""
+    try:
+        return {**values}
+    except TypeError:
+        raise InputError(f"give values by tag, as in {{'TAG': 1.5}}, not {values!r:.60}") from None

@@ -43,6 +43,14 @@ def test_it_follows_a_jump_and_tells_of_the_weight_switch(controller):
     assert "weight-switch" in [event.kind for event in controller.events()]
 
 
+def test_it_takes_a_row_of_a_table_but_wants_a_history_as_a_file(controller):
+    import pandas as pd
+
+    assert result(controller.step(pd.Series(PART), pd.Series({"Ts": 600}))) == pytest.approx(600, abs=0.2)
+    with pytest.raises(nnedge.InputError, match="not as a DataFrame"):
+        controller.fit(pd.DataFrame([PART]))
+
+
 def test_a_setpoint_lasts_for_its_call(controller):
     assert result(controller.step(PART, {"Ts": 600})) == pytest.approx(600, abs=0.2)
     assert result(controller.step(PART)) == pytest.approx(620, abs=0.2)
@@ -85,6 +93,8 @@ def test_learning_uses_the_move_that_was_really_applied(controller):
         (PART | {"Tf": "hot"}, None, "Tf must be a number"),
         (PART, {"Ts": nan}, "from 0 to 1200"),
         (PART, {"Tz": 1}, "did you mean 'Ts'"),
+        (PART, 600, "by tag"),
+        (list(PART.values()), None, "by tag"),
     ],
 )
 def test_mistakes_are_named(controller, readings, setpoints, words):

@@ -21,6 +21,15 @@ DEFAULT_PORT = 8620
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
+def state_folder(plant_file: Path, chosen: Path | None) -> Path:
+    if not plant_file.is_file():  # or a command in the wrong folder would report that no loop is running
+        raise InputError(f"{plant_file}: No such file")
+    folder = chosen or plant_file.with_suffix(".state")
+    if folder.is_file():
+        raise InputError(f"{folder} is a file; name a folder with --state")
+    return folder
+
+
 @contextmanager
 def blaming(plant_file: Path) -> Iterator[None]:
     """Name the file in errors that name only a key."""
@@ -32,11 +41,12 @@ def blaming(plant_file: Path) -> Iterator[None]:
 
 def assignments(option: str, given: Iterable[str], form: str = "TAG=VALUE") -> dict[str, list[float]]:
     """The numbers in options such as `--bounds valve=20:60`."""
-    found = {}
+    found: dict[str, list[float]] = {}
     for text in given:
         name, _, numbers = text.rpartition("=")
+        found[name] = []
         with suppress(ValueError):
             found[name] = [float(number) for number in numbers.split(":")]
-        if not name or len(found.get(name, ())) != form.count(":") + 1:
+        if not name or len(found[name]) != form.count(":") + 1:
             raise InputError(f"{option} {text}: write it as {form}, with a point for decimals")
     return found

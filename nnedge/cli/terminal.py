@@ -1,14 +1,12 @@
 """Tables and progress bars, which stay plain without a terminal."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import box
 from rich.console import Console
 from rich.progress import Progress as Bar
 from rich.table import Table
-
-from nnedge.records import Progress
 
 # Tag names and units are the user's text, never markup.
 console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -26,7 +24,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator[Progress]:
+def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
     errors = Console(stderr=True)
     with Bar(console=errors, transient=True, disable=not errors.is_terminal) as bar:
         task = bar.add_task(title, total=1.0)

@@ -26,7 +26,8 @@ def shown(loop: Loop, progress: Callable[[], str] = str, step_lines: bool = True
     """Show the loop from a thread of its own, so that a blocked terminal cannot hold up a scan."""
 
     def show() -> None:
-        with suppress(OSError):  # such as a log on a full disk, which is no reason to stop control
+        # A log on a full disk, or a closed pipe, on which rich exits, is no reason to stop control.
+        with suppress(OSError, SystemExit):
             _show(loop, progress, step_lines)
 
     with host.stopping_on_signals(loop.stop):

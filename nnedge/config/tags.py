@@ -1,5 +1,6 @@
 """The tables [controlled.NAME], [manipulated.NAME] and [disturbances.NAME]."""
 
+from math import nan
 from typing import Literal, Self
 
 from pydantic import model_validator
@@ -19,6 +20,18 @@ class Tag(Section):
     @property
     def span(self) -> float:
         return self.range[1] - self.range[0]
+
+    @property
+    def slack(self) -> float:
+        """How far a value at a limit may read past it: as a 32-bit float, or as counts of a rounded scale."""
+        return max(2e-7 * max(map(abs, self.range)), 5e-5 * self.span if self.scale != 1 else 0)
+
+    def within(self, value: float, bounds: tuple[float, float]) -> float:
+        """The value, moved to the limit that it passes by mere rounding; NaN if it is further out."""
+        low, high = bounds
+        if low <= value <= high:
+            return value
+        return min(max(value, low), high) if low - self.slack <= value <= high + self.slack else nan
 
     @model_validator(mode="after")
     def _scale_is_usable(self) -> Self:

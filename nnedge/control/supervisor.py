@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import inf
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class Supervisor:
         self._drove = False  # the actuators stand where our moves put them
         self._interrupted = False  # the link has failed since the latest step
         self._model_failing = False
-        self._just_reset = False
+        self._first_judged = -inf  # parts before this row were made at the safe values, before a reset
 
     @property
     def mode(self) -> Mode:
@@ -81,7 +82,9 @@ class Supervisor:
         self.cycle.engine, self.response = engine, Response(self.plant, paths)
 
     def reset(self) -> None:
-        self.trip, self._just_reset = None, self._static
+        self.trip = None
+        if self._static:
+            self._first_judged = inf  # the next step's row, whichever that is
 
     def scan(self, now: float, periods: int, reading: Reading) -> Orders:
         """`periods` have passed since the last scan. After writing the orders, call `wrote` or `lost`."""
@@ -101,7 +104,7 @@ class Supervisor:
         elif advance or overdue:
             self._control(now, reading, before)
         elif not self._static:
-            self._check_trips(screen(self.plant.controlled, reading.controlled, []), reading)
+            self._check_trips(reading)
         # The moves were chosen while they could not be written.
         unsent = reading.unanswered and not self._due and self.driving and self._decided
         self._due |= unsent
@@ -122,7 +125,8 @@ class Supervisor:
             self._due, self._drove = False, self._drove or orders.ack
         else:
             self.owes_safe = False
-            self.alarms.tell(Event("safe-values", "The actuators were left at their safe values", "warning"))
+            where = "to the PLC" if np.isnan(orders.moves).all() else "at their safe values"
+            self.alarms.tell(Event("safe-values", f"The actuators were left {where}", "warning"))
 
     def lost(self, writing: bool = False) -> None:
         """The link failed, so nothing is known of what the PLC holds or has done."""
@@ -185,7 +189,7 @@ class Supervisor:
         part: int | None = self.number - 1
         if self._static:
             part = self._results.new_part(self.number, reading, self.wipe.no_result(reading))
-        controlled, disturbances, problems = self._believed(reading, has_result=part is not None)
+        controlled, disturbances, problems = self._believed(reading, part)
         cycle.note_problems(problems)
         if self.driving and self._drove:
             self.trip = actuators.follow(now)
@@ -204,14 +208,15 @@ class Supervisor:
         self._interrupted = False
         self.step, self._due = Step(situation, actuators.position, decision, sample, self.mode), True
 
-    def _believed(self, reading: Reading, has_result: bool) -> tuple[Array, Array, list[str]]:
+    def _believed(self, reading: Reading, part: int | None) -> tuple[Array, Array, list[str]]:
         """The controlled readings and the disturbances, with NaN for each that is bad, and the reasons."""
         position, problems = self._actuators.position, self._actuators.problems()
         controlled = np.full(len(self._sensors), np.nan)
-        if has_result:
+        if part is not None:
             controlled = screen(self.plant.controlled, reading.controlled, problems)
         disturbances = screen(self.plant.disturbances, reading.disturbances, problems)
-        self._check_trips(controlled, reading)
+        self._first_judged = min(self._first_judged, self.number)
+        self._check_trips(reading, results=part is not None and part >= self._first_judged)
         expected = self.response.expected(position, disturbances)
         for i in np.flatnonzero(~np.isnan(controlled)):
             if self.step and self.step.mode == "shadow" and self.mode != "shadow":
@@ -237,12 +242,9 @@ class Supervisor:
             self.trip, self.misled = failure, True
         return sample
 
-    def _check_trips(self, controlled: Array, reading: Reading) -> None:
-        plant = self.plant
-        # The first result after a reset was made at the safe values, and would trip again.
-        beyond = None if self._just_reset else trip_of(plant.controlled, controlled)
-        beyond = beyond or trip_of(plant.disturbances, screen(plant.disturbances, reading.disturbances, []))
-        self._just_reset = False
+    def _check_trips(self, reading: Reading, results: bool = True) -> None:
+        beyond = trip_of(self.plant.controlled, reading.controlled) if results else None
+        beyond = beyond or trip_of(self.plant.disturbances, reading.disturbances)
         if self.request != "shadow" and self.enabled:
             self.trip = self.trip or beyond
         self.alarms.update("trip-limit", None if self.trip else beyond, "alarm")
@@ -251,10 +253,9 @@ class Supervisor:
         refused = None
         for i, (name, tag) in enumerate(self.plant.controlled.items()):
             if tag.setpoint_address and read[i] != self.setpoints[i]:
-                low, high = tag.setpoint_limits
-                if low <= read[i] <= high:
-                    self.setpoints = self.plant.with_setpoints(self.setpoints, {name: read[i]})
+                if not np.isnan(setpoint := tag.within(read[i], tag.setpoint_limits)):
+                    self.setpoints = self.plant.with_setpoints(self.setpoints, {name: setpoint})
                 else:
-                    bounds = f"{low:g} to {high:g}"
+                    bounds = "{:g} to {:g}".format(*tag.setpoint_limits)
                     refused = f"The PLC's setpoint of {name}, {read[i]:g}, is outside {bounds}; ignored"
         self.alarms.update("bad-setpoint", refused)

@@ -1,9 +1,7 @@
 """Going on from where the last run stopped."""
 
-from contextlib import suppress
-
 from nnedge.control.supervisor import Supervisor
-from nnedge.errors import InputError
+from nnedge.records import Event
 from nnedge.store import Journal, Loaded, Store
 from nnedge.store.journal import sample_of
 
@@ -24,10 +22,15 @@ def resume(store: Store, supervisor: Supervisor, loaded: Loaded) -> bool:
         store.set("trip", None)
     supervisor.number = max(journal.last_number(), loaded.number or 0) + GAP
     for name, tag in plant.controlled.items():
-        with suppress(InputError):  # its limits have been narrowed since
-            setpoint = _overridden(store, f"setpoint {name}", tag.setpoint)
+        setpoint = _operators(store, f"setpoint {name}", tag.setpoint, tag.setpoint_limits)
+        if setpoint != tag.setpoint and not tag.setpoint_address:
             supervisor.setpoints = plant.with_setpoints(supervisor.setpoints, {name: setpoint})
-    learning = bool(_overridden(store, "learning", plant.control.learning))
+            kept = f"The setpoint of {name} stays at {setpoint:g}, as an operator set it"
+            supervisor.alarms.tell(Event("operator", kept))
+    learning = bool(_operators(store, "learning", plant.control.learning, (False, True)))
+    if learning != plant.control.learning:
+        kept = f"Learning stays {'on' if learning else 'off'}, as an operator set it"
+        supervisor.alarms.tell(Event("operator", kept))
     if learning and loaded.number is not None:
         for row in journal.samples(loaded.number, MAX_REPLAYED):
             loaded.engine.observe(sample_of(row))
@@ -35,6 +38,10 @@ def resume(store: Store, supervisor: Supervisor, loaded: Loaded) -> bool:
     return learning
 
 
-def _overridden(store: Store, name: str, configured: float) -> float:
-    saved = store.setting(name)
-    return float(saved["value"] if saved and saved["configured"] == configured else configured)
+def _operators(store: Store, name: str, configured: float, limits: tuple[float, float]) -> float:
+    """An operator's setting, or else plant.toml's. One that an edit has overruled is dropped for good."""
+    if saved := store.setting(name):
+        if saved["configured"] == configured and limits[0] <= saved["value"] <= limits[1]:
+            return float(saved["value"])
+        store.set(name, None)
+    return configured

@@ -1,7 +1,7 @@
 """The state folder: models, what they have learnt since, samples, events and settings, in SQLite."""
 
-from nnedge.store.database import Store, state_folder
+from nnedge.store.database import Store
 from nnedge.store.journal import Journal
 from nnedge.store.models import Loaded, Models, StoredModel
 
-__all__ = ["Journal", "Loaded", "Models", "Store", "StoredModel", "state_folder"]
+__all__ = ["Journal", "Loaded", "Models", "Store", "StoredModel"]

@@ -20,10 +20,6 @@ _SCHEMA = (
 )
 
 
-def state_folder(plant_file: Path, chosen: Path | None) -> Path:
-    return chosen or plant_file.with_suffix(".state")
-
-
 class Store:
     """A connection for one thread at a time. Several processes may each have one."""
 

@@ -3,6 +3,7 @@
 import json
 import time
 import zlib
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -100,12 +101,13 @@ class Models:
         if not (found := self._store.query(sql, min(model, 1 << 62))):
             raise InputError(f"{folder} holds no model {model}; `nnedge models` lists those it has")
         trained, summary, shape, state = found[0]
-        if differences := _differences(json.loads(shape), _shape(self._plant)):
+        stored = _stored(model, trained, summary)
+        if differences := list(_differences(json.loads(shape), stored.paths, self._plant)):
             raise InputError(
                 f"model {model} does not match plant.toml: {'; '.join(differences)}. "
                 "Change plant.toml back, or train again."
             )
-        return _stored(model, trained, summary), state
+        return stored, state
 
 
 def _stored(model: int, trained: float, summary: str) -> StoredModel:
@@ -124,8 +126,25 @@ def _shape(plant: Plant) -> dict[str, Any]:
         "control.law": plant.control.law,
         "model.network": plant.model.network,
         "model.precision": plant.model.precision,
+        "scales": {name: {"unit": tag.unit, "range": tag.range} for name, tag in plant.tags.items()},
     }
 
 
-def _differences(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    return [f"{key} was {was!r} and is now {now[key]!r}" for key, was in then.items() if was != now[key]]
+def _differences(then: dict[str, Any], paths: tuple[Path, ...], plant: Plant) -> Iterator[str]:
+    """How plant.toml has changed so that a model no longer describes its process."""
+    now = _shape(plant)
+    for key, was in then.items():
+        if key != "scales" and was != now[key]:
+            yield f"{key} was {was!r} and is now {now[key]!r}"
+    # Limits may be edited and a unit added, but numbers on another scale would be misread.
+    for name, tag in plant.tags.items():
+        scale = then["scales"].get(name, now["scales"][name])
+        unit, (low, high) = scale["unit"], scale["range"]
+        if unit and tag.unit and unit != tag.unit:
+            yield f"the unit of {name} was {unit!r} and is now {tag.unit!r}"
+        if high <= tag.range[0] or tag.range[1] <= low:
+            yield f"the range of {name} was {low:g} to {high:g}, and now lies wholly outside that"
+    for path in paths:
+        move = plant.manipulated.get(path.source)
+        if move and move.gain_sign.get(path.target, 0) * path.gain < 0:
+            yield f"its gain from {path.source} to {path.target} is {path.gain:+.3g}, against gain_sign"

@@ -7,7 +7,9 @@ from importlib import metadata
 import numpy as np
 import pytest
 
+from nnedge.cli.options import assignments
 from nnedge.config import read_plant
+from nnedge.errors import InputError
 from nnedge.history.read import read_recording
 from tests.running import NNEDGE, PATIENCE, eventually
 from tools.faults.relays import Network
@@ -122,3 +124,29 @@ def test_a_step_test_that_ends_early_goes_safe_and_keeps_its_rows(site, ending):
 def test_it_tells_its_version():
     told = subprocess.run([*NNEDGE, "--version"], capture_output=True, text=True, check=True)
     assert told.stdout == f"nnedge {metadata.version('nnedge')}\n"
+
+
+@pytest.mark.parametrize("command", ["status", "set --mode shadow", "models"])
+def test_a_command_in_the_wrong_folder_says_so_and_creates_nothing(command, tmp_path):
+    words = [*NNEDGE, *command.split(), "plant.toml"]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2 and "plant.toml: No such file" in done.stderr and not any(tmp_path.iterdir())
+
+
+def test_a_mistyped_value_is_refused_after_a_good_one():
+    with pytest.raises(InputError, match="T=1x"):
+        assignments("--setpoint", ["T=190", "T=1x"])
+
+
+def test_control_outlives_whoever_reads_its_output(site):
+    site.train()
+    words = [*NNEDGE, "run", "plant.toml", "--mode=auto", "--port=0"]
+    with subprocess.Popen(words, cwd=site.folder, stdout=subprocess.PIPE) as run, site.producing():
+        try:
+            run.stdout.readline()
+            run.stdout.close()
+            first = site.status()["steps"]
+            eventually(lambda: site.status()["steps"] > first + 40)
+        finally:
+            run.terminate()
+    assert run.returncode == 0

@@ -106,6 +106,46 @@ def test_a_trip_latches_until_reset(kind, reading):
     assert bench.mode == "fault"
 
 
+def test_after_a_reset_no_late_result_of_the_safe_values_trips_again():
+    bench = Bench(y={"trip": [80, 200]})
+    bench.law.observe = bench.law.samples.append
+    results = [110.0] * 3
+
+    def scan(y=None):
+        bench.scan(y=y or results[-3], result_age=3)
+        results.append(bench.y)
+
+    for y in (None, None, 300, None, None, None):
+        scan(y)
+    assert bench.mode == "fault" and results[-3:] == [50] * 3
+    bench.supervisor.reset()
+    for _ in range(3):
+        scan()
+    assert bench.mode == "auto" and results[-3:] == [110] * 3
+    scan(50)
+    assert bench.mode == "fault"
+
+
+@pytest.mark.parametrize(("scale", "read"), [(1.0, float(np.float32(0.2))), (7.234e-6, 27648 * 7.234e-6)])
+def test_a_reading_that_passes_a_limit_by_rounding_is_at_the_limit(scale, read):
+    limits = [0.0, 0.2]
+    setpoint = {"setpoint": 0.1, "setpoint_address": "x", "setpoint_range": limits, "scale": scale}
+    bench = Bench(y={"range": [0, 1], "trip": limits} | setpoint, d={"range": limits, "scale": scale})
+    bench.scan(y=read, d=read, setpoint=read)
+    seen = bench.law.situations[-1]
+    assert read > 0.2 and not bench.kinds and seen.disturbances[0] == seen.setpoints[0] == 0.2
+    bench.scan(y=0.1, d=0.2001, setpoint=0.2001)
+    assert bench.kinds == ["bad-setpoint", "bad-reading"]
+
+
+@pytest.mark.parametrize(("trip", "trips"), [([0, 400], True), ([0, 390], False), ([20, 400], False)])
+def test_a_reading_outside_its_range_trips_only_limits_that_nothing_else_could(trip, trips):
+    bench = Bench(kind="dynamic", y={"trip": trip})
+    bench.run(3)
+    bench.run(3, y=420)
+    assert bool(bench.supervisor.trip) == trips
+
+
 def test_readings_at_the_limits_are_good():
     bench = Bench(y={"trip": [100, 120]}, d={"trip": [0, 50]})
     for y, d in ((100, 0), (120, 50)):

@@ -65,9 +65,13 @@ def test_a_restart_goes_on_from_what_was_learnt_and_set(site):
     assert site.plc[MOVE] == 220
     with running(site) as loop:
         assert results(site, 2) == pytest.approx([600, 600], abs=1) and not loop.learner.enabled
+        assert sum("as an operator set it" in event.message for *_, event in loop.events.copy()) == 2
     site.edit("setpoint = 620", "setpoint = 610")
     with running(site):
         assert results(site, 1) == pytest.approx([610], abs=1)
+    site.edit("setpoint = 610", "setpoint = 620")
+    with running(site):
+        assert results(site, 1) == pytest.approx([620], abs=1)
     assert {"started", "weight-switch", "operator", "safe-values", "stopped"} <= set(kinds(site))
 
 

@@ -60,6 +60,23 @@ def test_other_tags_are_refused_with_the_difference_and_see_no_samples(store):
     assert not len(Journal(store, plant).recording())
 
 
+def test_another_scale_or_sign_is_refused_but_narrower_limits_are_not(store):
+    def edited(**keys):
+        tables = Rebar.plant.model_dump(exclude_unset=True)
+        tables["manipulated"]["Qy"] |= keys
+        return Models(store, Plant.model_validate(tables))
+
+    train(store)
+    assert edited(range=[100, 300], unit="", gain_sign={"Ts": -1}).load().model.id == 1
+    for keys, words in (
+        ({"unit": "l/s"}, "unit of Qy was 'm³/h' and is now 'l/s'"),
+        ({"range": [2, 8], "safe": 2}, "range of Qy was 20 to 520"),
+        ({"gain_sign": {"Ts": 1}}, "from Qy to Ts is -4.1"),
+    ):
+        with pytest.raises(InputError, match=words):
+            edited(**keys).load()
+
+
 def test_a_law_with_no_model_keeps_what_it_learnt_until_its_gains_are_edited(store):
     def neuron(gain):
         control = {"law": "neuron", "pid": {"u": {"gain": gain, "integral_time": 10.0}}}

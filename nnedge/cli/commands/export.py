@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from nnedge.cli.options import PlantFile, StateFolder
+from nnedge.cli.options import PlantFile, StateFolder, state_folder
 
 
 def command(
@@ -19,7 +19,6 @@ def command(
     """Write the model as C or ONNX, or the stored samples as CSV."""
     from nnedge.config import read_plant
     from nnedge.deploy.export import export_model, export_samples
-    from nnedge.store import state_folder
 
     plant, folder = read_plant(plant_file), state_folder(plant_file, state)
     print(export_samples(plant, folder, out) if form == "csv" else export_model(plant, folder, form, out))

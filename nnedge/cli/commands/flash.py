@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from nnedge.cli.options import AsJson, PlantFile, StateFolder, blaming
+from nnedge.cli.options import AsJson, PlantFile, StateFolder, blaming, state_folder
 
 
 def command(
@@ -23,7 +23,6 @@ def command(
     from nnedge.deploy.flash import channel_rows, deliver
     from nnedge.deploy.standalone import stored_model
     from nnedge.io.board.image import deadline_of, pack_image
-    from nnedge.store import state_folder
 
     plant = read_plant(plant_file)
     with blaming(plant_file):

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from nnedge.cli.options import AsJson, PlantFile, StateFolder
+from nnedge.cli.options import AsJson, PlantFile, StateFolder, state_folder
+from nnedge.errors import InputError
 
 
 def command(
@@ -21,11 +22,13 @@ def command(
     from nnedge.cli.terminal import console, table
     from nnedge.config import read_plant
     from nnedge.runtime.host import sole_owner
-    from nnedge.store import Models, Store, state_folder
+    from nnedge.store import Models, Store
 
     if as_trained and use is None:
         raise typer.BadParameter("--as-trained goes with --use")
     plant, folder = read_plant(plant_file), state_folder(plant_file, state)
+    if not folder.is_dir():
+        raise InputError(f"{folder} does not exist: run `nnedge train` first")
     with Store(folder) as store:
         models = Models(store, plant)
         if use is not None:

@@ -2,7 +2,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from nnedge.cli.options import DEFAULT_PORT, PagePort, PlantFile, StateFolder, blaming
+from nnedge.cli.options import DEFAULT_PORT, PagePort, PlantFile, StateFolder, blaming, state_folder
 
 
 def command(
@@ -19,7 +19,6 @@ def command(
     from nnedge.cli.view import shown
     from nnedge.config import read_plant
     from nnedge.runtime.loop import open_loop
-    from nnedge.store import state_folder
     from nnedge.web.bridge import page_served
 
     plant, folder = read_plant(plant_file), state_folder(plant_file, state)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from nnedge.cli.options import DEFAULT_PORT, PagePort, PlantFile, StateFolder, blaming
+from nnedge.cli.options import DEFAULT_PORT, PagePort, PlantFile, StateFolder, blaming, state_folder
 
 
 def command(
@@ -29,7 +29,6 @@ def command(
     from nnedge.errors import Failure, InputError
     from nnedge.io.link import port_of
     from nnedge.runtime.loop import require_heartbeat
-    from nnedge.store import state_folder
 
     if os.name != "posix":
         raise Failure("a service needs Linux; run this command on the machine that will control the plant")

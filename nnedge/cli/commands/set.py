@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from nnedge.cli.options import AsJson, PlantFile, StateFolder, assignments
+from nnedge.cli.options import AsJson, PlantFile, StateFolder, assignments, state_folder
 
 Values = list[str] | None
 
@@ -27,7 +27,6 @@ def command(
     """Change the running loop."""
     from nnedge.cli.status_text import described
     from nnedge.cli.terminal import console
-    from nnedge.store import state_folder
     from nnedge.web.address import NotRunning, call
 
     given: dict[str, Any] = {

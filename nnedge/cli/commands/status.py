@@ -1,13 +1,12 @@
 import json
 
-from nnedge.cli.options import AsJson, PlantFile, StateFolder
+from nnedge.cli.options import AsJson, PlantFile, StateFolder, state_folder
 
 
 def command(plant_file: PlantFile, state: StateFolder = None, as_json: AsJson = False) -> None:
     """Show the running loop."""
     from nnedge.cli.status_text import described
     from nnedge.cli.terminal import console
-    from nnedge.store import state_folder
     from nnedge.web.address import call
 
     status = call(state_folder(plant_file, state))

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from nnedge.cli.options import PlantFile, StateFolder
+from nnedge.cli.options import PlantFile, StateFolder, state_folder
 
 
 def command(
@@ -29,7 +29,6 @@ def command(
     """Record a history by moving the actuators within given bounds."""
     from nnedge.cli.stepping import plan, record
     from nnedge.config import read_plant
-    from nnedge.store import state_folder
 
     plant = read_plant(plant_file)
     record(plant, state_folder(plant_file, state), plan(plant, bounds, settling, steps), out, yes)

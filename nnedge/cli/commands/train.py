@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nnedge.cli.options import AsJson, PlantFile, StateFolder
+from nnedge.cli.options import AsJson, PlantFile, StateFolder, state_folder
 
 
 def command(
@@ -26,7 +26,6 @@ def command(
     """
     from nnedge.cli.training import train
     from nnedge.config import read_plant
-    from nnedge.store import state_folder
 
     if bool(histories) == recorded:
         raise typer.BadParameter("give either HISTORY files or --recorded")

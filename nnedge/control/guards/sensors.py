@@ -18,9 +18,9 @@ MOVED = 1e-3  # of an actuator's range
 
 def checked(name: str, tag: Tag, value: float, problems: list[str]) -> float:
     """The value, or NaN if it is bad, with the reason added to `problems`."""
+    if not isnan(good := tag.within(value, tag.range)):
+        return good
     low, high = tag.range
-    if low <= value <= high:
-        return value
     outside = f"{name} = {value:g} is outside its range, {low:g} to {high:g}"
     problems.append(f"{name} has no valid value" if isnan(value) else outside)
     return nan
@@ -33,7 +33,11 @@ def screen(tags: Mapping[str, Tag], values: Array, problems: list[str]) -> Array
 
 def trip_of(tags: Mapping[str, Disturbance], values: Array) -> str | None:
     for (name, tag), value in zip(tags.items(), values.tolist(), strict=True):
-        if tag.trip and (value < tag.trip[0] or value > tag.trip[1]):
+        if not tag.trip or isnan(value) or not isnan(tag.within(value, tag.trip)):
+            continue
+        # A reading outside its range is a sensor's fault, unless the limits are so wide that no other trips.
+        wide = tag.trip[0] <= tag.range[0] and tag.range[1] <= tag.trip[1]
+        if wide or not isnan(tag.within(value, tag.range)):
             return f"{name} = {value:g} is outside its trip limits, {tag.trip[0]:g} to {tag.trip[1]:g}"
     return None
 
