@@ -56,7 +56,7 @@ class Timeline:
         often_silent = any(len(t) < 2 or (np.diff(t) > LATE * self.step).mean() >= 0.2 for t in unscanned)
         each_its_own = sparse and len(unscanned) == len(trends) and len(set(map(len, unscanned))) > 1
         self.on_change = often_silent or each_its_own
-        self._at_once = min(self.step / 4, 1)  # seconds within which entries count as logged together
+        self.at_once = min(self.step / 4, 1)  # seconds within which entries count as logged together
 
     def is_held(self, key: str) -> bool:
         rhythm = self.rhythms[key]
@@ -134,13 +134,13 @@ class Timeline:
         trend = self.trends[key]
         if not len(trend.times):
             return np.full(len(parts), np.nan)
-        entries = np.searchsorted(trend.times, parts + self._at_once, side="right") - 1
+        entries = np.searchsorted(trend.times, parts + self.at_once, side="right") - 1
         fresh = np.diff(entries, prepend=-1) > 0
         each_part = not self.on_change and fresh.mean() >= 0.8  # then a missing entry is a loss
         return np.where(fresh if each_part else entries >= 0, trend.values[entries], np.nan)
 
-    def trails(self, key: str, parts: Array, within: float) -> bool:
-        """Whether most of a tag's entries come soon after a result, but not with it."""
+    def follows(self, key: str, parts: Array, after: float, within: float) -> bool:
+        """Whether most of a tag's entries come between these two delays after a result."""
         times = self.trends[key].times
-        since = times - np.append(-np.inf, parts)[np.searchsorted(parts, times, side="right")]
-        return bool(2 * ((since > self._at_once) & (since <= within)).sum() > len(times))
+        delays = times - np.append(-np.inf, parts)[np.searchsorted(parts, times - after)]
+        return bool(2 * (delays <= within).sum() > len(times))

@@ -16,7 +16,7 @@ _SYMBOL = (
 )
 UNIT = re.compile(rf"(?:{_SYMBOL}|1(?=/))(?:/(?:{_SYMBOL}|d))?")
 _UNIT_SUFFIX = re.compile(  # but the A of "Pump A" and the in of "Flow in" are no units
-    r"(.+?)(?: ?[(\[{]([^()\[\]]*)[)\]}]"
+    r"(.+?)(?: ?[(\[{\uff08]([^()\[\]]*)[)\]}\uff09]"
     rf"|(?:(?:,| in| /) | (?![A-Za-z]$|in$))({UNIT.pattern})|_(deg[CF]|pct))"
 )
 TIME_WORD = re.compile(

@@ -81,19 +81,23 @@ class RowMaker:
             yield Rows(values | self._shown_results(trends, times), times, name, np.zeros(len(times), bool))
 
     def _paired(self, timeline: Timeline, times: Array) -> dict[str, Array]:
-        """What is logged just after a result may be of that part or of the next. The results show which."""
+        """What is logged with a result, or just after it, may be that part's or the next one's."""
         values = {key: timeline.part_values(key, times) for key in timeline.trends}
-        soon, results = typical_step(times) / 4, [key for key in self.results if key in values]
-        late = [key for key in values if results and timeline.trails(key, times, soon)]
-        if not late:
+        results = [key for key in self.results if key in values]
+        if not results:
             return values
-        own = values | {key: timeline.part_values(key, times + soon) for key in late}
-        own_fits = _unexplained(own, results) < _unexplained(values, results) / 2
-        whose = "that part's, which fits far better" if own_fits else "the next part's"
-        self.notes.append(
-            f"Logged just after each result, and taken as {whose}: {', '.join(map(repr, late))}."
-        )
-        return own if own_fits else values
+        early, soon = -2 * timeline.at_once, typical_step(times) / 4
+        near = [key for key in values if key not in results and timeline.follows(key, times, early, soon)]
+        late = [key for key in near if timeline.follows(key, times, timeline.at_once, soon)]
+        whose, to_beat = "the next part's", _unexplained(values, results) / 2 if near else np.nan
+        for owner, shift in (("that part's", soon), ("the next part's", early)):
+            other = values | {key: timeline.part_values(key, times + shift) for key in near}
+            if near and (misfit := _unexplained(other, results)) < to_beat:
+                values, to_beat, late, whose = other, misfit, near, f"{owner}, which fits far better"
+        if late:
+            names = ", ".join(map(repr, late))
+            self.notes.append(f"Logged with each result or just after it, and taken as {whose}: {names}.")
+        return values
 
     def _parts_by_row(self, tables: list[Source]) -> Iterator[Rows]:
         seen: set[int] = set()
@@ -142,11 +146,12 @@ class RowMaker:
 
 def _unexplained(values: dict[str, Array], results: list[str]) -> float:
     """The share of the results' variance that a linear fit on the other tags leaves."""
-    table = np.column_stack(list(values.values()))
+    table = np.column_stack([column[:10_000] for column in values.values()])
     table = table[is_number(table).all(axis=1)]
-    if len(table) < 2 * len(values):
+    if len(table) < 5 * len(values):  # chance could halve it
         return np.nan
     table = np.nan_to_num((table - table.mean(axis=0)) / table.std(axis=0), posinf=0, neginf=0)
     is_result = np.isin(list(values), results)
     causes, effects = table[:, ~is_result], table[:, is_result]
-    return float(np.mean((effects - causes @ np.linalg.lstsq(causes, effects, rcond=None)[0]) ** 2))
+    misses = effects - causes @ np.linalg.lstsq(causes, effects, rcond=None)[0]
+    return max(float(np.mean(misses**2)), 1e-12)  # rounding must not choose between two exact fits

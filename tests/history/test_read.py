@@ -159,16 +159,22 @@ def test_rows_that_came_late_or_twice_are_no_change_of_the_clock(tmp_path, rows)
     assert_rows(read(tmp_path, wide(rows=[*rows, *range(42, 90)])))
 
 
-@pytest.mark.parametrize(("ahead", "whose"), [(0, "that part's"), (1, "the next part's")])
-def test_the_results_show_whose_conditions_are_logged_just_after_one(tmp_path, ahead, whose):
+@pytest.mark.parametrize(
+    ("delay", "ahead", "whose"), [(2, 0, "that part's"), (2, 1, "the next part's"), (0, 1, "the next part's")]
+)
+def test_the_results_show_whose_conditions_are_logged_just_after_one(tmp_path, delay, ahead, whose):
     steam, feed = np.random.default_rng(0).uniform(10, 90, (2, 41)).round(1)
     log = []
     for k in range(40):
         log += [(30 * k, "temp", steam[k] + feed[k] + k % 3)]
-        log += [(30 * k + 2, "steam", steam[k + ahead]), (30 * k + 3, "feed", feed[k + ahead])]
+        log += [(30 * k + delay, "steam", steam[k + ahead]), (30 * k + 1.5 * delay, "feed", feed[k + ahead])]
     history = read(tmp_path, long(log=log), kind="static")
     np.testing.assert_array_equal(history.recording.manipulated[:, 0], steam[ahead:40])
     assert whose in history.notes[0]
+
+
+def test_a_unit_in_full_width_brackets(tmp_path):
+    assert_rows(read(tmp_path, wide("time,temp\uff08°C\uff09,steam,feed")))
 
 
 def test_a_count_of_rows_shows_a_gap(tmp_path):
