@@ -58,8 +58,9 @@ class Situation:
     number: int  # the row that this move will be part of
     controlled: Array  # dynamic: the present reading. A static law learns results from samples alone
     disturbances: Array
-    applied: Array  # where the actuators stand now
+    applied: Array  # the move that stands, from which the next one starts
     setpoints: Array
+    position: Array | None = None  # where a readback shows the actuators, which may still be on their way
 
 
 @dataclass(frozen=True, slots=True)

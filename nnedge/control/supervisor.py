@@ -195,7 +195,8 @@ class Supervisor:
             self.trip = actuators.follow(now)
         sample = self._finish_row(reading, controlled, part, position_before)
 
-        situation = Situation(self.number, controlled, disturbances, actuators.present, self.setpoints)
+        present, position = actuators.present, actuators.position
+        situation = Situation(self.number, controlled, disturbances, present, self.setpoints, position)
         hold = bool(problems) or self.mode == "fault"
         decision = cycle.decide(situation, hold)
         if not hold:

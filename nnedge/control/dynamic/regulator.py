@@ -45,7 +45,7 @@ class Regulator:
         estimator, row = self.estimator, self.estimator.row
         passed = 0 if self.number is None else situation.number - self.number
         self.number = situation.number
-        row[: self._moves] = situation.applied
+        row[: self._moves] = situation.applied if situation.position is None else situation.position
         if 0 < passed <= MAX_BRIDGED + 1 and isfinite(sum(estimator.output.tolist())):
             for _ in range(passed):
                 estimator.advance()
@@ -57,3 +57,4 @@ class Regulator:
             self.law.start(situation)
             self.refilling = self._refill
         estimator.correct(situation.controlled)
+        row[: self._moves] = situation.applied  # the law plans from the command, even if the valve lags it
