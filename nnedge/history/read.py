@@ -158,13 +158,13 @@ def _screen(maker: RowMaker, rows: Rows) -> Mask:
     for key in maker.keys:
         values = rows.values[key]
         if key == settings.running:
-            low, high, hair = np.nextafter(settings.running_above, np.inf), 1e300, 0.0
+            low, high, slack = np.nextafter(settings.running_above, np.inf), 1e300, 0.0
             outside = f"the plant was not running, by '{key}'"
         else:
             low, high = maker.tags[key].range
-            hair = 2e-7 * max(abs(low), abs(high))  # a 32-bit reading of a limit such as 0.1 lands outside it
+            slack = maker.tags[key].slack
             outside = f"'{key}' is outside its range [{low:g}, {high:g}]"
-        good = (values >= low - hair) & (values <= high + hair)
+        good = (values >= low - slack) & (values <= high + slack)
         rows.values[key] = np.where(good, values.clip(low, high), np.nan)
         if key not in maker.optional and not good.all():
             leave_out(np.isnan(values), f"'{key}' has no value")

@@ -164,7 +164,10 @@ def _tag(name: str, column: _Column, role: str | None) -> list[str]:
     key = name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else quoted(name)
     # An actuator may go only where it has been, until the user says otherwise.
     moved = role == "manipulated" and column.low < column.high
-    low, high = _room(column) if column.recorded and not moved else (column.low, column.high)
+    # A controlled reading that clamps must do so at its range's end, or it would be taken for frozen.
+    clamps = column.low == 0 or column.high == 100
+    overshoots = role == "disturbances" or (role == "controlled" and not clamps)
+    low, high = _room(column, overshoots) if column.recorded and not moved else (column.low, column.high)
     meaning = "never left" if role == "manipulated" else "a reading outside it is bad"
     seen = f"; the history has {column.low:.6g} to {column.high:.6g}" if column.recorded else ""
     lines = [f"[{role or 'disturbances'}.{key}]", _line(f"range = [{low!r}, {high!r}]", meaning + seen)]
@@ -191,12 +194,14 @@ def _tag(name: str, column: _Column, role: str | None) -> list[str]:
     return lines
 
 
-def _room(column: _Column) -> tuple[float, float]:
-    """Round limits with room around what was seen, which keep to 0 and to 100% as the values did."""
+def _room(column: _Column, overshoots: bool) -> tuple[float, float]:
+    """Round limits around what was seen. Unless it `overshoots`, they keep to 0 and to 100% as it did."""
     span = column.high - column.low or 4 * abs(column.high) or 400
     digits = -math.floor(math.log10(span / 2))
     low = round(math.floor((column.low - span / 4) * 10.0**digits) / 10.0**digits, digits)
     high = round(math.ceil((column.high + span / 4) * 10.0**digits) / 10.0**digits, digits)
+    if overshoots:  # a healthy sensor at rest reads a little below zero, so 0 is no end for it
+        return low or -(10.0**-digits), high
     percent = column.high == 100 or (column.unit == "%" and column.high < 100)
     return max(low, 0.0) if column.low >= 0 else low, min(high, 100.0) if percent else high
 

@@ -61,6 +61,17 @@ def test_the_suggested_trip_lies_between_the_history_and_the_range(nnedge, tmp_p
     assert tag.range[0] < tag.trip[0] < VALUES[:, 0].min() and VALUES[:, 0].max() < tag.trip[1] < tag.range[1]
 
 
+def test_only_a_sensor_gets_room_past_zero_and_full(nnedge, tmp_path):
+    rows = "".join(f"{k % 7},{k % 5 * 25},{k % 3 * 50}\n" for k in range(40))
+    (tmp_path / "log.csv").write_text(f"temp,steam,feed\n{rows}")
+    nnedge("init", "log.csv", *ROLES)
+    tags = read_plant("plant.toml").tags
+    assert (tags["feed"].range, tags["steam"].range) == ((-30, 130), (0, 100))
+    assert tags["temp"].range[0] == 0  # it clamps there
+    nnedge("init", "log.csv", "--out", "open.toml")
+    assert tomllib.loads((tmp_path / "open.toml").read_text())["disturbances"]["steam"]["range"] == [0, 100]
+
+
 def test_roles_are_assigned_by_editing(nnedge, tmp_path):
     (tmp_path / "log.csv").write_text(wide('time,"a ""b"" \\ [x]",steam,feed').replace("936.7", "-9999", 1))
     nnedge("init", "log.csv")
