@@ -39,7 +39,10 @@ def make_change(loop: Loop, change: Change) -> None:
     loaded = None
     if change.as_trained and change.model is None:
         raise InputError("as_trained needs the number of a model")
-    if change.model is not None:
+    running = loop.learner.loaded
+    if running.model and running.model.id == change.model and not change.as_trained:
+        loaded = running  # it has learnt more than its checkpoint holds
+    elif change.model is not None:
         with Store(loop.folder) as store:
             loaded = Models(store, loop.plant).load(change.model, change.as_trained)
     done: Future[None] = Future()

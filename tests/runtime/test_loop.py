@@ -151,6 +151,9 @@ def test_an_earlier_model_can_be_taken_back(site):
     site.plc.process.offset = 25
     with running(site) as loop:
         results(site, 30)
+        eventually(lambda: loop.switches)
+        make_change(loop, Change(model=1))
+        assert results(site, 1) == pytest.approx([620], abs=5)
         site.plc.process.offset = 0
         make_change(loop, Change(model=1, as_trained=True))
         assert results(site, 1) == pytest.approx([620], abs=1)
