@@ -217,5 +217,7 @@ def run_trial(name: str, scratch: Path) -> float | None:
                 raise Breach(f"no event tells of {' or '.join(trial.events)}")
         except Breach as breach:
             remarks = [line for line in bench.output.splitlines() if "(setpoint" not in line]
+            if status := bench.run.poll():
+                remarks.append(f"it ended with status {status}")
             raise Breach("\n    ".join([str(breach), *remarks[-12:]])) from None
     return seconds
