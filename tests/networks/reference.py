@@ -60,3 +60,15 @@ def rebar(rows, seed):
     random = np.random.default_rng(seed)
     x = random.uniform([0.8, 15, 16, 950, 0.17, 520], [1.6, 35, 28, 1100, 0.25, 720], (rows, 6))
     return x, ((x @ [-156.8, -4.6, 29.3, 0.21, 50, -1] + 850) / 4.1)[:, None]
+
+
+def lag(rows, seed, pole=0.9):
+    """A first-order lag behind a tanh, in units far from the network's."""
+    u, y = np.random.default_rng(seed).uniform(-2, 2, rows // 10).repeat(10), np.zeros(rows)
+    for k in range(1, rows):
+        y[k] = pole * y[k - 1] + (1 - pole) * np.tanh(u[k - 1])
+    return 50 + 25 * u[:, None], 600 + 80 * y[:, None]
+
+
+def free_run_error(net, x, y):
+    return np.sqrt(np.mean((net.reset().predict(x) - y) ** 2)) / y.std()

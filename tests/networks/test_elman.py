@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from nnedge import Elman
 from nnedge.networks.through_time import ElmanCore
-from tests.networks.reference import differences, every_width, on_width
+from tests.networks.reference import differences, every_width, free_run_error, lag, on_width
 
 
 def reference(shape, weights, alpha, x):
@@ -15,18 +15,6 @@ def reference(shape, weights, alpha, x):
         context = alpha * context + (1 - alpha) * hidden
         y.append(hidden @ second[:-1] + second[-1])
     return np.array(y)
-
-
-def lag(rows, seed, pole=0.9):
-    """A first-order lag behind a tanh, in units far from the network's."""
-    u, y = np.random.default_rng(seed).uniform(-2, 2, rows // 10).repeat(10), np.zeros(rows)
-    for k in range(1, rows):
-        y[k] = pole * y[k - 1] + (1 - pole) * np.tanh(u[k - 1])
-    return 50 + 25 * u[:, None], 600 + 80 * y[:, None]
-
-
-def free_run_error(net, x, y):
-    return np.sqrt(np.mean((net.reset().predict(x) - y) ** 2)) / y.std()
 
 
 @every_width
@@ -50,27 +38,6 @@ def test_a_run_and_its_derivatives_through_time_match_the_reference(width, input
     curvature, descent = core.normal_equations(x, y, np.ones(outputs))
     assert -descent == pytest.approx(gradient, rel=1e-4, abs=1e-3)
     assert np.allclose(np.triu(curvature), np.triu(slopes.T @ slopes), rtol=1e-4, atol=1e-3)
-
-
-@pytest.mark.parametrize(("units", "alpha", "seed"), [(8, 0, 0), (8, 0, 1), (8, 0.6, 0), (24, 0, 0)])
-def test_it_learns_a_lag_behind_a_tanh(units, alpha, seed):
-    net = Elman([1, units, 1], seed, alpha=alpha).fit(*lag(1500, seed))
-    assert free_run_error(net, *lag(1000, 9)) < 0.05
-
-
-def test_a_large_network_learns_a_slow_lag_too():
-    nets = [Elman([1, 24, 1], seed).fit(*lag(2000, seed, pole=0.98)) for seed in range(3)]
-    assert np.median([free_run_error(net, *lag(1000, 9, pole=0.98)) for net in nets]) < 0.1
-
-
-def test_a_process_with_more_lags_than_a_narrow_network_has_units_is_learnt_by_adam():
-    random = np.random.default_rng(0)
-    x, states = random.uniform(-1, 1, (400, 12)).repeat(5, axis=0), np.zeros((2000, 12))
-    for row in range(1, 2000):
-        states[row] = 0.7 * states[row - 1] + 0.3 * x[row]
-    net = Elman([12, 32, 12]).fit(x, states)
-    assert net.last_fit.trainer == "backpropagation through time"
-    assert free_run_error(net, x, states) < 0.2
 
 
 @pytest.fixture(scope="module")

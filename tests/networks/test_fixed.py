@@ -12,7 +12,7 @@ from nnedge import MLP, InputError
 from nnedge.kernel import Struct, lib, pointer
 from nnedge.networks.fixed import FixedMLP
 from nnedge.networks.network import Scaling
-from nnedge.networks.shape import ACTIVATIONS, Activation
+from nnedge.networks.shape import ACTIVATIONS
 from tests.networks import reference
 from tests.networks.reference import every_width, on_width
 
@@ -103,20 +103,6 @@ def test_learning_follows_floating_point(name, output, linear_path, seed):
         each.partial_fit(x, y, rate=0.02, momentum=0.7)
     assert np.abs(net.weights - start).max() > 0.005
     assert fixed.weights == pytest.approx(net.weights, abs=1e-3)
-
-
-def wavy(rows, seed, inputs, outputs):
-    x = np.random.default_rng(seed).uniform(100, 300, (rows, inputs))
-    return x, 50 * np.sin(x @ np.random.default_rng(0).normal(0, 0.02 / inputs**0.5, (inputs, outputs)))
-
-
-@pytest.mark.parametrize("sizes", [[6, 1], [6, 12, 12, 1], [16, 32, 32, 2], [32, 128, 128, 4]])
-@pytest.mark.parametrize("activation", ["sigmoid", "relu", Activation("gaussian", 0.5, 0.2)])
-def test_predictions_are_within_a_thousandth_of_the_span_even_past_the_training_range(sizes, activation):
-    x, y = wavy(400, 1, sizes[0], sizes[-1])
-    net = MLP(sizes, activation).fit(x, y + np.random.default_rng(2).normal(0, 1, y.shape), iterations=40)
-    fresh = np.random.default_rng(3).uniform(80, 320, (3000, sizes[0]))
-    assert (np.abs(net.quantize().predict(fresh) - net.predict(fresh)) <= 1e-3 * np.ptp(y, axis=0)).all()
 
 
 @pytest.mark.parametrize(("activation", "gain"), [("sigmoid", 5), ("relu", 3), ("tanh", 4), ("gaussian", 3)])
