@@ -4,6 +4,7 @@ python-snap7's `Client` waits a fixed 5 s for a connection and for each reply, w
 So this uses the two public layers under it, which take `io.timeout`.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -42,6 +43,8 @@ _TYPES = {
     ">u4": ["DWORD", "UDINT"],
     ">u8": ["LWORD", "ULINT"],
 }
+_WIDTHS = {"X": (1,), "B": (8, 64), "W": (16,), "D": (32, 64)}  # in bits; 64 have no letter of their own
+_WIDTH_LETTER = re.compile(r"(?:DB|[MIQEA])([XBWD])[^:]*:", re.IGNORECASE)
 _DTYPES = {name: np.dtype(code) for code, names in _TYPES.items() for name in names}
 
 
@@ -67,6 +70,10 @@ def locate(address: str) -> Variable:
             "write place:type, as in DB1.DBD0:REAL, DB1.DBX4.0:BOOL or MW20:INT. "
             f"The types are {', '.join(_DTYPES)}"
         ) from None
+    # The library goes by the type alone, so a wider one would overwrite the PLC's next variable.
+    if (letter := _WIDTH_LETTER.search(address)) and size not in _WIDTHS[letter[1].upper()]:
+        right = "D" if size == 64 else next(name for name, sizes in _WIDTHS.items() if size in sizes)
+        raise InputError(f"the letter {letter[1]} and the type disagree; a {tag.datatype} goes with {right}")
     return Variable(f"{tag.area.name} {tag.db_number}", start, size, tag.area.name != "PE", dtype=dtype)
 
 
