@@ -22,7 +22,7 @@ INTAKE = 100  # samples that one round moves to the buffer
 WINDOWS = (4, 12)  # intervals that a candidate learns from: short for sudden wear, long for accuracy
 WORN = 1.25  # times the miss in training: a model that does better has nothing to learn
 BETTER = 0.85  # of the regulator's miss: what a candidate must beat, in the mean over the outputs
-CORRECTED = 0.75  # the same, once the estimator has corrected both models
+CORRECTED = {"predictive": 0.62, "inverse": 0.75}  # the same, once the estimator has corrected both models
 NO_WORSE = 1.1  # the same, for each output and either way
 FRESH = 2  # intervals that candidates are judged on, at least
 MAX_WAIT = 5  # times as long that they wait for those to hold some excitation
@@ -119,7 +119,8 @@ class Learner:
         candidate, (ratio, corrected) = candidates[best], ratios[best]
         if not np.isfinite(ratio).all():
             return self._refuse("diverged", "the learner diverged, and starts again")
-        if ratio.mean() > BETTER or corrected.mean() > CORRECTED or ratios[best].max() > NO_WORSE:
+        better = ratio.mean() <= BETTER and corrected.mean() <= CORRECTED[self._plant.control.law]
+        if not better or ratios[best].max() > NO_WORSE:
             return self._refuse("no better", f"new weights predicted {fresh} fresh samples no better")
         if not online.keeps_signs(self._scales.model, candidate):
             return self._refuse("sign", "a gain would have vanished or changed sign; check the actuators")

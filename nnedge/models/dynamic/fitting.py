@@ -17,6 +17,7 @@ from nnedge.records import Array
 
 # A lag's rate stays below 1, where its lead would do nothing and could never grow.
 LIMITS = {"rate": (log(1e-6), log(0.9)), "core": (-30, 30), "valves": (-6, 6), "sensor": (-6, 6)}
+STALLED = 1e5  # a step that needs this many times the last one's damping only creeps along a kink
 TOLERANCE = 2e-3  # a step that lowers the mean square by a smaller share is slow; two end the fit
 
 
@@ -59,8 +60,9 @@ class Posterior:
     def improve(self, rounds: int) -> Fit:
         damping, slow = Damping(1e-4, least=1e-10, factor=6), 0
         for _ in range(rounds):
-            before = self.fit.cost
-            if not (found := damping.step(before, partial(self._attempt, self._equations()))):
+            before, most_damping = self.fit.cost, STALLED * damping.value
+            found = damping.step(before, partial(self._attempt, self._equations()))
+            if not found or damping.value > most_damping:
                 break
             cost, self.fit = found
             slow = slow + 1 if before - cost < TOLERANCE * self._rows else 0
