@@ -1,6 +1,7 @@
 /* One step of one response, with its derivatives. process.h describes the network. */
 
 #define MAX_FEATURES (2 + 2 * NN_MAX_PATHS + NN_MAX_UNITS)
+#define LONGEST_DELAY 1e6
 enum { DRIVE, STIFFNESS, DAMPING, EFFECTS };
 
 typedef struct {
@@ -80,8 +81,10 @@ static double follow_inputs(const nn_response *r, const layout *at, double *lag,
     for (int j = 0; j < r->paths; j++) {
         path_step *p = s->path + j;
         int knots = j < r->moves ? r->valve_knots : 0;
-        p->back = (int)w[at->delay + j];
-        p->share = w[at->delay + j] - p->back;
+        double delay = w[at->delay + j]; /* that of a diverged fit, even NaN, must still be a safe index */
+        delay = delay > 0 ? (delay < LONGEST_DELAY ? delay : LONGEST_DELAY) : 0;
+        p->back = (int)delay;
+        p->share = delay - p->back;
         double newer = row[r->columns[j] - inputs * (p->back < past ? p->back : past)];
         double older = row[r->columns[j] - inputs * (p->back < past ? p->back + 1 : past)];
         double per_unit = 1 / r->scales[j], scaled = (newer + p->share * (older - newer) - r->centres[j]) * per_unit;

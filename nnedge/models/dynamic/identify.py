@@ -19,6 +19,7 @@ from nnedge.models.dynamic.trials import Candidate, Overrides
 from nnedge.records import Array, Progress, Recording, Training
 
 LONGEST_DELAY = 2000  # rows
+NARROW = 0.005  # of its range: a disturbance that covers less is kept only if its effect is plain
 LOOSE = 0.15  # the standard error of a gain, over the gain, beyond which its size is in doubt
 
 
@@ -57,6 +58,9 @@ def identify(
         _require_process(plant, finals, firm, action)
 
     inputs = np.hstack([clean.manipulated, clean.disturbances])
+    left_out = _narrow(plant, inputs)
+    left_out[np.concatenate([final.response.columns for final in finals])] = False
+    inputs[:, left_out] = inputs[0, left_out]  # so that no law learns from their jitter either
     table = np.hstack([inputs, clean.controlled])
     model = ProcessModel(
         parts=tuple(final.response for final in finals),
@@ -91,6 +95,7 @@ def _fit(
     low, half = inputs.min(axis=0)[columns], np.ptp(inputs, axis=0)[columns] / 2
     sources = [*plant.manipulated, *plant.disturbances]
     stated = [settings.dead_time.get(sources[column]) for column in columns]
+    narrow = _narrow(plant, inputs)[columns]
     units = None if settings.hidden is None else sum(settings.hidden)
     rng, selections, finals = np.random.default_rng(seed), [], []
     for name, output in zip(plant.controlled, recording.controlled.T.copy(), strict=True):
@@ -106,7 +111,7 @@ def _fit(
             len(plant.manipulated), columns, low + half, half, output.min() + scale, scale, settings.network
         )
         data = Data(inputs, output, recording.stretches, 0, np.ones(len(output), bool), whiten=closed)
-        overrides = Overrides(settings.order, settings.integrating.get(name), units, delays, longest)
+        overrides = Overrides(settings.order, settings.integrating.get(name), units, delays, longest, narrow)
         final = finish(selection := search(data, blank, overrides, rng))
         if closed and overrides.integrating is None and _endless(final, len(output)):
             ramp = search(data, blank, replace(overrides, integrating=True), rng)
@@ -116,6 +121,11 @@ def _fit(
         finals.append(final)
         progress(len(finals) / len(plant.controlled))
     return selections, finals
+
+
+def _narrow(plant: Plant, inputs: Array) -> Mask:
+    spans = [0.0] * len(plant.manipulated) + [tag.span for tag in plant.disturbances.values()]
+    return np.asarray(np.ptp(inputs, axis=0) < NARROW * np.array(spans))
 
 
 def _endless(final: Final, rows: int) -> bool:
@@ -212,7 +222,7 @@ def _doubts(plant: Plant, model: ProcessModel, firm: Mask, closed: bool) -> Iter
     spreads = dict(zip([*plant.manipulated, *plant.disturbances], np.ptp(model.seen, axis=0), strict=False))
     for name in plant.disturbances:
         if not spreads[name]:
-            yield f"{name} never changes in the history, so the model leaves it out."
+            yield f"{name} hardly changes in the history, so the model leaves it out."
     for name, row, integrating in zip(plant.controlled, firm, model.integrating, strict=True):
         if not row.any():
             yield f"The size of the gain on {name} is uncertain: record longer holds, so that it settles."

@@ -34,7 +34,11 @@ def search(data: Data, blank: Response, overrides: Overrides, rng: np.random.Gen
     sketches = [guess.sketch(data, blank, bounds, memory) for memory in (rows / 20, max(3, rows / 500))]
     data = replace(data, lead_in=int(min(sketch.delay[sketch.main] for sketch in sketches)))
     data = replace(data, used=data.covered)
-    paths = _strongest_first(np.max([sketch.evidence for sketch in sketches], axis=0), blank.moves)
+    # A gain fitted to a sensor's jitter is noise, and would slam the actuators once that tag really moves.
+    evidence = np.max([sketch.evidence for sketch in sketches], axis=0)
+    kept = np.flatnonzero(~overrides.narrow | (evidence > 3 * guess.CHANCE))
+    blank, sketches, overrides = blank.of(kept), [sketch.of(kept) for sketch in sketches], overrides.of(kept)
+    paths = _strongest_first(evidence[kept], blank.moves)
     if len(paths) > blank.moves + WATCHED_DISTURBANCES:
         screenings = (_screen(data, blank, sketch, overrides) for sketch in sketches)
         _, paths, best = min(screenings, key=lambda screening: screening[0])

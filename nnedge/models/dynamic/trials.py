@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnedge.models.dynamic import priors
-from nnedge.models.dynamic.data import Data, Fit, Indices, evaluate, independent_rows, rms, white_noise
+from nnedge.models.dynamic.data import Data, Fit, Indices, Mask, evaluate, independent_rows, rms, white_noise
 from nnedge.models.dynamic.fitting import Posterior
 from nnedge.models.dynamic.response import DAMPING, Response
 from nnedge.models.dynamic.units import wiring
@@ -20,16 +20,17 @@ WHITENED_EVIDENCE = 500  # whitening leaves mostly noise, so small gains are rea
 
 @dataclass(frozen=True)
 class Overrides:
-    """What the user has settled."""
+    """What plant.toml settles."""
 
     order: int | None
     integrating: bool | None
     units: int | None
     delays: Array  # per path, in rows; NaN where the data decides
     longest_delay: float
+    narrow: Mask  # per path: a disturbance that covered next to nothing of its range
 
     def of(self, paths: Indices) -> "Overrides":
-        return replace(self, delays=self.delays[paths])
+        return replace(self, delays=self.delays[paths], narrow=self.narrow[paths])
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,16 @@ def test_gaps_glitches_and_idle_disturbances_do_no_harm():
     )
     _, training = fit(broken)
     assert [path.gain for path in training.paths] == pytest.approx([2, 0, 0], abs=0.02)
-    assert "8 lone readings" in training.notes[0] and "d0 never changes" in training.notes[1]
+    assert "8 lone readings" in training.notes[0] and "d0 hardly changes" in training.notes[1]
+
+
+def test_a_disturbance_that_only_jitters_is_left_out_but_a_small_one_that_acts_is_not():
+    history, rng = made(simple), np.random.default_rng(1)
+    loads = np.column_stack([20 + 0.001 * rng.normal(size=600), 0.05 * steps(rng, 600, 8, 40)])
+    readings = history.controlled[:, 0] + 10 * lagged(loads[:, 1], 10, 3)
+    model, training = fit(recording(history.manipulated, readings, loads))
+    assert [path.gain for path in training.paths] == pytest.approx([2, 0, 10], rel=0.03)
+    assert "d0 hardly changes" in training.notes[0] and not np.ptp(model.seen[:, 1])
 
 
 def test_a_very_long_history_gives_its_liveliest_rows():

@@ -84,6 +84,14 @@ def test_a_state_at_rest_stays_there(kind):
     np.testing.assert_allclose(response.run(response.rest(row, 9.0), held), 9.0, atol=1e-6)
 
 
+@pytest.mark.parametrize("delay", [1e30, -1e30, np.inf, np.nan])
+def test_the_dead_time_of_a_diverged_fit_reads_only_the_given_rows(delay):
+    rng = np.random.default_rng(3)
+    response, inputs = random_response(rng, "mlp"), rng.normal(size=(30, INPUTS))
+    wild, tame = (replace(response, delay=np.full(7, d)) for d in (delay, 40.0 * (delay > 0)))
+    assert np.array_equal(*(r.run(np.zeros(r.states), inputs) for r in (wild, tame)))
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_wired_units_forget_any_first_state(seed):
     rng = np.random.default_rng(seed)
