@@ -11,7 +11,7 @@ from nnedge.control.static.engine import StaticEngine
 from nnedge.control.static.learner import Learner
 from nnedge.networks.fixed import FixedMLP
 from nnedge.records import Sample, Situation
-from nnedge.sim.lines import Coater, Line, Rebar
+from nnedge.sim.lines import BATCH, Coater, Line, Rebar
 from tools.bench.lines import TUNED, CurvedRebar, altered, make_line
 from tools.bench.static import TRIALS, Trial, parts_off, trained
 
@@ -105,6 +105,7 @@ def test_the_exported_network_is_the_one_that_controls(engine_for, law, model):
         ("wear: both at once, and back", 18),
         ("wear: valve's zero shifts", 8),
         ("sensor: grows noisy", 5),
+        ("sensor: a noisy spell, then wear", 20),
         ("use: 100 parts out of reach", 108),
         ("sensor: 100 parts of nonsense", 10),
         ("use: learner lags 10 parts", 20),
@@ -137,6 +138,23 @@ def test_one_outlier_throws_no_part_off(engine_for, law, size, learning):
     loop.run(1, lambda truth, reading: truth + size)
     assert loop.run(80).max() < 0.7
     assert loop.kinds == ["outlier"] * learning
+
+
+@pytest.mark.parametrize("size", [3, -8, 40])
+def test_an_outlier_on_a_new_product_throws_no_part_off(engine_for, size):
+    loop = Loop(engine_for(CurvedRebar), steady(CurvedRebar))
+    loop.run(3 * BATCH)
+    loop.run(1, lambda truth, reading: truth + size)
+    assert loop.run(60).max() < 1
+
+
+def test_a_long_run_of_one_product_under_a_swinging_load_does_not_wind_the_filter_up(engine_for):
+    loop = Loop(engine_for(CurvedRebar), steady(CurvedRebar))
+    product, before = loop.line.disturbances[:-1], loop.engine.state()["learner"]["covariance"]
+    for part in range(2500):
+        loop.line.disturbances[:-1], loop.line.offset = product, np.sin(part / 25)
+        loop.run(1)
+    assert np.abs(loop.engine.state()["learner"]["covariance"]).max() < 3 * np.abs(before).max()
 
 
 def test_steady_clogging_is_followed_with_no_lag(engine_for):

@@ -9,7 +9,7 @@ from nnedge import Controller
 from nnedge.errors import InputError
 from nnedge.records import Recording
 from nnedge.sim.lines import Coater, Rebar
-from tools.bench.lines import CurvedRebar, altered
+from tools.bench.lines import CurvedRebar, altered, random_line
 
 
 def fit(history, plant=Rebar.plant):
@@ -57,6 +57,11 @@ def test_a_curved_line_is_fitted_to_its_noise_through_outliers_and_drift():
     )
     assert "10 of the rows lie far" in notes
     assert "Ts drifts by" in notes
+
+
+def test_a_long_history_gets_as_wide_a_network_as_it_supports():
+    line = random_line(0, results=3, conditions=12)()
+    assert fit(line.history(2000), line.plant).error.max() < 1.25 * line.noise
 
 
 def test_notes_name_a_constant_condition():

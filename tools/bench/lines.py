@@ -68,10 +68,56 @@ class CurvedRebar(Rebar):
         return super().result(conditions, 200 * (moves / 200) ** 0.7 * (22 / conditions[2]) ** 0.15)
 
 
+_MIXING, _LOADS = np.split(np.random.default_rng(0).standard_normal(96), [16])
+
+
 def _wide(x: Array, u: Array) -> Array:
-    random = np.random.default_rng(0)
-    mixing, loads = np.eye(4) + 0.2 * random.standard_normal((4, 4)), random.standard_normal((4, 20))
+    mixing, loads = np.eye(4) + 0.2 * _MIXING.reshape(4, 4), _LOADS.reshape(4, 20)
     return np.array(mixing @ (200 * sqrt(u / 50) * (1 + 0.03 * x[:4]) - 200) + 3 * loads @ x)
+
+
+CURVES: list[Callable[[float, float], float]] = [  # of a move near 1, and of a number from 0 to 1
+    lambda v, k: v ** (0.45 + 0.4 * k),
+    lambda v, k: v ** (1.4 + 0.8 * k),
+    lambda v, k: np.log(v + 0.3 * k),
+    lambda v, k: v / (0.6 + k + v),
+    lambda v, k: -exp(-v * (0.6 + 0.6 * k)),
+    lambda v, k: -1 / (v + 0.2 + k),
+    lambda v, k: exp((0.7 + 0.8 * k) * v),
+    lambda v, k: tanh((0.9 + 0.7 * k) * (v - 1)) + 0.1 * v,
+    lambda v, k: v + 0.12 * np.sin((2 + 2 * k) * v),
+]
+
+
+def random_line(seed: int, results: int, conditions: int, harsh: bool = False) -> type[Line]:
+    """Each result is a random curve of a mix of the moves, which the conditions stretch, scale and shift.
+
+    A harsh line is twice as steep and was recorded over half the travel, so wear drives it past its history.
+    """
+    random, shape = np.random.default_rng(seed), (results, conditions)
+    curves = [(CURVES[random.integers(len(CURVES))], random.random()) for _ in range(results)]
+    mixing = np.maximum(np.eye(results), random.uniform(-0.15, 0.35, (results, results)))
+    mixing /= mixing.sum(axis=1, keepdims=True)
+    stretch, scale, shift, wave = random.uniform(-1, 1, (4, *shape)) / sqrt(conditions)
+    stretch, scale = np.array([stretch, scale]) * (random.random((2, *shape)) < 0.6) * (0.22 + 0.1 * harsh)
+    sizes, bend = random.uniform(50, 180, results) * (1 + harsh), random.uniform(0, 0.1, results)
+    travel = random.uniform(0.4, 0.6) / (1 + harsh)
+
+    def curved(values: Array) -> Array:
+        return np.array([curve(max(v, 1e-3), k) for (curve, k), v in zip(curves, values, strict=True)])
+
+    low, middle, high = (curved(np.full(results, v)) for v in (1 - travel, 1, 1 + travel))
+
+    def function(x: Array, u: Array) -> Any:
+        moved = 2 * (curved(mixing @ u / 50 * exp(stretch @ x)) - middle) / (high - low)
+        return sizes * (moved * exp(scale @ x) + 0.35 * shift @ x + bend * np.sin(2 * wave @ x + 1))
+
+    spans = [(-0.7 * size, 0.7 * size) for size in sizes]
+    moves = [(50 * (1 - travel), 50 * (1 + travel))] * results
+    line = make_line(function, spans, moves, [(-1, 1)] * conditions)
+    ranges = {name: {"range": (5, 140)} for name in line.plant.manipulated}
+    line.plant = altered(line.plant, {"manipulated": ranges})
+    return line
 
 
 TUNED: dict[str, type[Line]] = {

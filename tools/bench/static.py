@@ -1,6 +1,7 @@
 """Benchmark of static control: parts out of tolerance under both laws, beside a regression with EWMA.
 
 python -m tools.bench.static [WORD ...] runs the trials whose names contain a WORD, by default "line:".
+The words `random` and `harsh` score twenty random lines each.
 """
 
 import sys
@@ -15,7 +16,7 @@ from nnedge.config import Plant
 from nnedge.records import Array, Recording
 from nnedge.sim.lines import BATCH, Line
 from nnedge.sim.process import Rival
-from tools.bench.lines import HELD_OUT, TUNED, CurvedRebar, altered
+from tools.bench.lines import HELD_OUT, TUNED, CurvedRebar, altered, random_line
 
 PARTS = 1500
 
@@ -129,7 +130,7 @@ NARROW_STEPS = type(
     (CurvedRebar,),
     {"plant": altered(CurvedRebar.plant, {"manipulated": {"Qy": {"max_step": 40}}})},
 )
-WIDE = TUNED["wide 4×4"]
+WIDE, RANDOM_WIDE = TUNED["wide 4×4"], random_line(0, 4, 20)
 _WALK = np.random.default_rng(0).normal(0, 0.15, PARTS).cumsum()
 _NOISE = np.random.default_rng(1).standard_normal(PARTS)
 
@@ -137,8 +138,10 @@ TRIALS = {
     **{f"line: {name}": Trial(line) for name, line in TUNED.items() if line is not WIDE},
     **{f"new line: {name}": Trial(line) for name, line in HELD_OUT.items()},
     "size: 4×4 with 20 conditions": Trial(WIDE),
+    "size: a random one, 400 rows": Trial(RANDOM_WIDE),
+    "size: a random one, 4,000 rows": Trial(RANDOM_WIDE, history=lambda line: line.history(4000)),
     "history: 60 rows": Trial(history=lambda line: line.history(60)),
-    "history: 10,000 rows": Trial(history=lambda line: line.history(10_000)),
+    "history: 40,000 rows": Trial(history=lambda line: line.history(40_000)),
     "history: 5% outliers": Trial(history=_with_outliers),
     "history: drifting": Trial(history=_drifting),
     "history: under a recipe": Trial(history=_under_a_recipe),
@@ -158,16 +161,17 @@ TRIALS = {
     "wear: a new curve": Trial(
         script=lambda line, k, x, u: line.result(x, 200 * (u / 200) ** (1.2 if k > 300 else 1))
     ),
-    "sensor: 2% wild results": Trial(misread=lambda k: 40 * _NOISE[k] * (k % 50 == 25)),
+    "sensor: 2% outliers": Trial(misread=lambda k: 40 * _NOISE[k] * (k % 50 == 25)),
     "sensor: 100 parts of nonsense": Trial(
         script=unchanged, misread=lambda k: 60 * _NOISE[k] * (k // 100 == 3)
     ),
+    "sensor: a noisy spell, then wear": Trial(misread=lambda k: 60 * _NOISE[k] * (k // 50 == 3)),
     "sensor: grows noisy": Trial(script=unchanged, misread=lambda k: 3 * _NOISE[k] * (k > 300)),
     "use: a setpoint per product": Trial(setpoint=lambda k: 25 * _NOISE[k // BATCH]),
     "use: 100 parts out of reach": Trial(
         TUNED["moulding"], unchanged, setpoint=lambda k: 300 * (k // 100 == 3)
     ),
-    "use: 100 parts far from home": Trial(script=unchanged, setpoint=lambda k: -300 * (k // 100 == 3)),
+    "use: 100 parts far outside": Trial(script=unchanged, setpoint=lambda k: -300 * (k // 100 == 3)),
     "use: max_step binds": Trial(NARROW_STEPS),
     "use: learner lags 10 parts": Trial(learn_every=10),
     "use: learning off, jump only": Trial(
@@ -181,14 +185,23 @@ TRIALS = {
 }
 
 
+def score_random_lines(harsh: bool) -> None:
+    """Every third line is 2×2, and they have 2 to 6 conditions."""
+    trials = [Trial(random_line(seed, 1 + (seed % 3 == 2), 2 + seed % 5, harsh)) for seed in range(20)]
+    ours = [parts_off(trial, trained(trial, "predictive")) for trial in trials]
+    theirs = [parts_off(trial, trial.line().rival()) for trial in trials]
+    print(f"{'harsh' if harsh else 'random'} lines: predictive {sorted(ours)}, EWMA {sorted(theirs)}")
+
+
 def main() -> None:
-    print(f"{f'parts off among {PARTS}':32}{'EWMA':>8}{'predictive':>12}{'inverse':>9}")
+    print(f"Parts out of tolerance, among {PARTS}")
+    for word in sorted({"random", "harsh"}.intersection(sys.argv)):
+        score_random_lines(word == "harsh")
     for name, trial in TRIALS.items():
         if any(word in name for word in sys.argv[1:] or ["line:"]):
-            scores = [parts_off(trial, trained(trial, law)) for law in ("predictive", "inverse")]
-            print(
-                f"{name:32}{parts_off(trial, trial.line().rival()):8}{scores[0]:12}{scores[1]:9}", flush=True
-            )
+            scores = {"EWMA": parts_off(trial, trial.line().rival())}
+            scores |= {law: parts_off(trial, trained(trial, law)) for law in ("predictive", "inverse")}
+            print(f"{name:34}", *(f"{law} {off:4}" for law, off in scores.items()), sep="   ", flush=True)
 
 
 if __name__ == "__main__":

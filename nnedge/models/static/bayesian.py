@@ -16,6 +16,7 @@ from nnedge.records import Array
 
 OUTLIER = 4.0  # standard deviations past which a row is taken for a mistake
 ROUNDS = 40
+SETTLED = 6e-5  # change of the log evidence in a round, for each row of one result
 STEPS = 3  # of Levenberg-Marquardt in a round
 PENALTIES = (1e-3, 1e12)
 GROWTH = 3.0  # of a penalty in one round: any faster, and a curve is pruned before it is found
@@ -55,14 +56,15 @@ class BayesianFit:
         self._curvature = np.zeros((len(groups), len(groups)))  # of the errors' cost, without the penalties
         self._damping = Damping(1.0, least=1e-2)
 
-    def run(self, examples: Examples) -> None:
+    def run(self, examples: Examples, effort: int = 1) -> None:
+        """Train until the evidence settles. `effort` multiplies the rounds allowed, and the precision."""
         system = Cholesky(len(self._parameters))
-        for _ in range(ROUNDS):
+        for _ in range(effort * ROUNDS):
             for _ in range(STEPS):
                 self._descend(examples, system)
             before = self.evidence
             self._reestimate(examples, system)
-            if abs(self.evidence - before) < 0.02 * len(self.noise) ** 2:
+            if abs(self.evidence - before) < SETTLED * examples.results.size * len(self.noise) / effort:
                 break
 
     def drift(self, examples: Examples) -> Array:

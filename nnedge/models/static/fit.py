@@ -16,6 +16,7 @@ from nnedge.records import Array, Path, Progress, Recording, Training
 
 MAX_VALUES = 6000  # results that are fitted; a longer history is thinned
 HELD_OUT = 0.2
+FINAL_EFFORT = 5  # at most, on the chosen network: a converged fit of a short history extrapolates better
 OPEN_CURVE = 10.0  # tolerances that each hidden unit may add where the history says nothing
 
 
@@ -41,7 +42,7 @@ def fit_model(plant: Plant, recording: Recording, seed: int, progress: Progress)
     held = random.permutation(count) < HELD_OUT * count
     linear, best = Search(plant, examples[~held], random).run(progress)
     errors, linear_errors = best.errors(examples[held]), linear.errors(examples[held])
-    best.run(examples)
+    best.run(examples, int(np.clip(MAX_VALUES // examples.results.size, 1, FINAL_EFFORT)))
 
     model = StaticModel.unworn(best.network, len(plant.manipulated))
     # If the tolerance is missing, very wide or lost in the noise, the noise says how well we can do.
@@ -49,7 +50,7 @@ def fit_model(plant: Plant, recording: Recording, seed: int, progress: Progress)
     tolerances = stated_tolerances(plant).clip(best.noise / 3, np.maximum(3 * best.noise, 0.02 * scales))
     covariance = _covariance(best, model, tolerances / scales)
     gains, gain_errors = _gains(model, covariance, examples.inputs)
-    require_open_loop(plant, recording, gains[:, conditions:])
+    require_open_loop(plant, recording, used, gains[:, conditions:])
     checks.require_signs(plant, gains[:, conditions:], gain_errors[:, conditions:])
 
     inliers = (np.abs(best.errors(examples)) <= OUTLIER * best.noise).all(axis=1)

@@ -4,6 +4,7 @@ from itertools import combinations_with_replacement
 from math import comb
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nnedge.config import Plant
 from nnedge.errors import InputError
@@ -35,23 +36,25 @@ def require_excitation(plant: Plant, examples: Examples) -> None:
     checks.require_own_moves(plant, moves, causes, "the conditions")
 
 
-def require_open_loop(plant: Plant, recording: Recording, gains: Array) -> None:
+def require_open_loop(plant: Plant, recording: Recording, rows: NDArray[np.intp], gains: Array) -> None:
     """Moves that answer the last result mirror an unmeasured load, and so hide their own effect.
 
     Then the gain must agree with the one shown by what is new in each move, given all of the part before.
     """
-    inputs, results, conditions = inputs_of(recording), recording.controlled, len(plant.disturbances)
-    freedom = len(inputs) - 2 * inputs.shape[1] - results.shape[1] - 2
+    rows, conditions = rows[rows > 0], len(plant.disturbances)
+    inputs, inputs_before = inputs_of(recording)[[rows, rows - 1]]
+    results, results_before = recording.controlled[[rows, rows - 1]]
+    freedom = len(rows) - 2 * inputs.shape[1] - results.shape[1] - 1
     for index, name in enumerate(plant.manipulated):
-        move = inputs[1:, conditions + index]
-        known = np.hstack([np.delete(inputs[1:], conditions + index, axis=1), inputs[:-1]])
-        all_known = np.hstack([known, results[:-1]])
+        move = inputs[:, conditions + index]
+        known = np.hstack([np.delete(inputs, conditions + index, axis=1), inputs_before])
+        all_known = np.hstack([known, results_before])
         new = checks.unexplained(move, all_known)
         # The variance of the move that the last result explains, beside that which nothing explains.
         feedback = checks.unexplained(move, known).var() / max(new.var(), 1e-12 * move.var()) - 1
         if feedback < max(0.25, 12 * results.shape[1] / freedom):
             continue
-        left = checks.unexplained(results[1:], all_known)
+        left = checks.unexplained(results, all_known)
         size = max(float(new @ new), 1e-300)
         shown = new @ left / size
         error = np.linalg.norm(left - np.outer(new, shown), axis=0) / np.sqrt(freedom * size)

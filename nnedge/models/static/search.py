@@ -23,7 +23,7 @@ SPARE = {"mlp": 8, "rbf": 32}
 RESTARTS = 3
 LEAD = 3.0  # in log evidence, that a curve needs over the linear model: many tries give luck many chances
 MAX_WEIGHTS = 1500
-COSTLY = 400  # fitted weights past which no wider network is tried, and none twice
+COSTLY = 1e8  # values × weights² past which the search ends at its first setback, and makes no restarts
 
 
 class Size(NamedTuple):
@@ -57,11 +57,14 @@ class Search:
             fits.append(self._fitted(size, (fits[-1].network, sizes[index - 1].active) if fits else None))
             progress(len(fits) / (len(sizes) + RESTARTS + 1))
             best = int(np.argmax([fit.evidence for fit in fits]))
-            if len(fits) - best > 2 or len(fits[-1].free) > COSTLY:
+            if index - best >= (1 if self._is_costly(fits[-1]) else 2):
                 break
-        if len(fits[best].free) <= COSTLY:
+        if not self._is_costly(fits[best]):
             fits += [self._fitted(sizes[min(best + k, len(sizes) - 1)]) for k in range(RESTARTS)]
         return linear, max([linear, *fits], key=lambda fit: fit.evidence - LEAD * (fit is not linear))
+
+    def _is_costly(self, fit: BayesianFit) -> bool:
+        return self._examples.results.size * len(fit.free) ** 2 > COSTLY
 
     def _sizes(self) -> list[Size]:
         """What to try, smallest first."""
