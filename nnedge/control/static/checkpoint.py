@@ -7,14 +7,17 @@ work. When the line then behaves as it used to, going back is quicker and surer 
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from nnedge.archive import State
 from nnedge.config import Plant
+from nnedge.control.buffer import SampleBuffer
 from nnedge.control.static.learner import Learner
 from nnedge.models.static import Region, StaticModel, inputs_of
-from nnedge.records import Recording
 
 GOOD_FIT, CLEAR_LEAD = 3.0**2, 4.0**2  # variances of the noise
 MISFIT = 0.03  # squared tolerances that are added to the noise, as the checkpoint is a little out of date
+LONGEST_RUN = 16  # parts
 NEW_NORMAL = 1000  # parts, after which a far region or a noisy sensor is how things are
 
 
@@ -31,11 +34,17 @@ class Checkpoint:
         familiar = self.region.holds(inputs_of(learner.buffer.newest(learner.window)))
         return part - self.part > NEW_NORMAL or (familiar and (learner.noise < 4 * self.learner.noise).all())
 
-    def beats(self, model: StaticModel, newest: Recording) -> bool:
-        """Whether it predicts two parts well, as one may be an outlier, and the second far better."""
-        old = self.learner
+    def beats(self, model: StaticModel, buffer: SampleBuffer) -> bool:
+        """Whether it predicts a run of the newest parts well, and far better than `model` does.
+
+        The run's first part does not count toward the lead, as one part alone may be an outlier.
+        """
+        # A spell far outside may leave a bias too small to show in two parts.
+        run = 2 if self.region.holds(inputs_of(buffer.newest())) else LONGEST_RUN
+        old, newest = self.learner, buffer.newest(run)
         ours, theirs = (old.errors(each, newest) ** 2 / (old.noise + MISFIT) for each in (old.model, model))
-        return len(newest) > 1 and ours.max() < GOOD_FIT and (theirs - ours)[-1].sum() > CLEAR_LEAD
+        first = 1 + np.flatnonzero(ours.max(axis=1) >= GOOD_FIT).max(initial=-1)
+        return bool((theirs - ours)[first + 1 :].sum() > CLEAR_LEAD)
 
     def state(self) -> State:
         return {"learner": self.learner.state(), "region": vars(self.region), "part": self.part}

@@ -68,7 +68,7 @@ class WeightSwitch:
         try:
             if not (trained := learner.learn(samples)):
                 return []
-            if self.checkpoint.beats(before, learner.buffer.newest(2)):
+            if self.checkpoint.beats(before, learner.buffer):
                 learner, region = self.checkpoint.learner.copy(), self.checkpoint.region
                 self.learner, trained = learner, learner.learn(samples[-1:], may_rest=False)
             if self._keeps_gains() and self._predicts_last_part():
