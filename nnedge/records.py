@@ -76,6 +76,7 @@ class Reading:
     result_age: int = 1  # how many parts ago the part was that the results belong to
     enabled: bool = True
     alive: float | None = None
+    tripped: str | None = None  # why the device has gone safe by itself, told once
 
 
 @dataclass(frozen=True, slots=True)

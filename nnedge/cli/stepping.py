@@ -19,7 +19,7 @@ from nnedge.control.step_test import StepTest
 from nnedge.errors import Failure, InputError
 from nnedge.history.write import write_recording
 from nnedge.io.link import Link
-from nnedge.runtime.loop import open_loop, require_heartbeat
+from nnedge.runtime.loop import open_loop, require_drivable
 from nnedge.store import Journal, Store
 
 PARTS = 200
@@ -51,7 +51,7 @@ def record(plant: Plant, folder: Path, test: StepTest, out: Path, confirmed: boo
         raise InputError(
             f"{out} {'exists' if out.exists() else 'cannot be written'}; choose another with --out"
         )
-    require_heartbeat(plant)
+    require_drivable(plant)
     _describe(plant, test)
     if not confirmed:
         typer.confirm("This moves the real plant. Start?", abort=True)

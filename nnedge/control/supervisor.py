@@ -91,6 +91,7 @@ class Supervisor:
         before, self.enabled = self._actuators.position, reading.enabled
         self._actuators.locate(reading.manipulated)
         self._follow_setpoints(reading.setpoints)
+        self.trip = self.trip or reading.tripped
         advance = self._count_rows(periods, reading)
         stale = self._pulse.stale(now, reading.alive)
         stale |= not self._static and self.wipe.wiped(reading)

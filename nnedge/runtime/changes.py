@@ -14,7 +14,7 @@ from nnedge.control.modes import Request
 from nnedge.errors import Failure, InputError
 from nnedge.records import Event
 from nnedge.runtime.host import sole_owner
-from nnedge.runtime.loop import Loop, require_heartbeat
+from nnedge.runtime.loop import Loop, require_drivable
 from nnedge.runtime.resume import RESET_WHILE_STOPPED
 from nnedge.store import Journal, Loaded, Models, Store
 
@@ -77,7 +77,7 @@ def _apply(loop: Loop, change: Change, loaded: Loaded | None) -> None:
     plant, supervisor, writer = loop.plant, loop.supervisor, loop.writer
     request = change.mode or supervisor.request
     if request != "shadow":
-        require_heartbeat(plant)
+        require_drivable(plant)
     if change.moves and request != "manual":
         raise InputError("a move can be set only in manual mode")
     kept = (

@@ -33,8 +33,11 @@ LAST_WRITE_ATTEMPTS = 3
 CLOCK_JUMP = 5.0  # seconds
 
 
-def require_heartbeat(plant: Plant) -> None:
+def require_drivable(plant: Plant) -> None:
+    """Refuse a plant.toml under which nnedge may not move anything."""
     io = io_of(plant)
+    if plant.board.standalone and io.is_board:
+        raise InputError("board.standalone: the board controls by itself, so use shadow mode")
     if io.heartbeat is None and io.is_plc:
         raise InputError(
             "io.heartbeat: needed before nnedge may move anything, so that the PLC can take over; "
@@ -46,7 +49,7 @@ def require_heartbeat(plant: Plant) -> None:
 def open_loop(plant: Plant, folder: Path, request: Request, with_model: bool = True) -> Iterator["Loop"]:
     """A loop on the folder's active model, ready to run. A step test needs no model."""
     if request != "shadow":
-        require_heartbeat(plant)
+        require_drivable(plant)
     link = Link(plant)
     with host.sole_owner(folder), Store(folder) as store:
         loaded = Models(store, plant).load() if with_model else Loaded(build_engine(plant))

@@ -146,6 +146,14 @@ def test_a_reading_outside_its_range_trips_only_limits_that_nothing_else_could(t
     assert bool(bench.supervisor.trip) == trips
 
 
+def test_a_trip_that_the_device_tells_of_latches():
+    bench = Bench()
+    bench.run(3)
+    bench.scan(tripped="the board saw y pass its limit")
+    bench.run(3)
+    assert bench.supervisor.trip == "the board saw y pass its limit" and bench.writes[-1] == 20
+
+
 def test_readings_at_the_limits_are_good():
     bench = Bench(y={"trip": [100, 120]}, d={"trip": [0, 50]})
     for y, d in ((100, 0), (120, 50)):

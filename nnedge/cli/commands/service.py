@@ -28,7 +28,7 @@ def command(
     from nnedge.deploy.service import install_commands, owner_of, unit_name, unit_text
     from nnedge.errors import Failure, InputError
     from nnedge.io.link import port_of
-    from nnedge.runtime.loop import require_heartbeat
+    from nnedge.runtime.loop import require_drivable
 
     if os.name != "posix":
         raise Failure("a service needs Linux; run this command on the machine that will control the plant")
@@ -38,7 +38,7 @@ def command(
     with blaming(plant_file):  # what would stop each start is better said now
         port_of(plant)
         if mode == "auto":
-            require_heartbeat(plant)
+            require_drivable(plant)
     plant_file = plant_file.absolute()
     text = unit_text(plant, plant_file, folder, user, ["--mode", mode, "--port", str(port)])
     out = out or plant_file.parent
