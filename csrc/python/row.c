@@ -7,11 +7,12 @@
 
 enum { WORK = 4096, CACHE_LINE = 64 };
 
-static PyObject *empty, *float32, *float64; /* NumPy's */
+static PyObject *ndarray, *empty, *float32, *float64; /* NumPy's */
 static float direction;
 
 static int open_row(PyObject *array, Py_buffer *view, int flags, int length)
 {
+    if ((PyObject *)Py_TYPE(array) != ndarray) return 0; /* a subclass may have a mask */
     if (PyObject_GetBuffer(array, view, flags | PyBUF_ND | PyBUF_FORMAT) != 0) {
         PyErr_Clear();
         return 0;
@@ -60,7 +61,8 @@ PyMODINIT_FUNC PyInit__row(void)
     static PyMethodDef methods[] = {{"predict", (PyCFunction)(void (*)(void))predict, METH_FASTCALL, NULL}, {0}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "nnedge._row", .m_size = -1, .m_methods = methods};
     PyObject *numpy = PyImport_ImportModule("numpy");
-    int found = numpy && (empty = PyObject_GetAttrString(numpy, "empty")) &&
+    int found = numpy && (ndarray = PyObject_GetAttrString(numpy, "ndarray")) &&
+                (empty = PyObject_GetAttrString(numpy, "empty")) &&
                 (float32 = PyObject_CallMethod(numpy, "dtype", "s", "f")) &&
                 (float64 = PyObject_CallMethod(numpy, "dtype", "s", "d"));
     Py_XDECREF(numpy);

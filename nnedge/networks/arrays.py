@@ -22,6 +22,8 @@ def as_rows(values: ArrayLike, width: int, name: str = "x") -> Floats:
         if array.dtype.kind not in "biufO":
             raise TypeError(f"it holds {array.dtype}")
         array = np.asarray(array, np.float32 if array.dtype == np.float32 else np.float64, "C")
+        if hasattr(values, "mask") and np.ma.is_masked(values):  # np.ma is slow to import
+            array = np.where(values.mask, np.nan, array)
         array = array if array.flags.aligned else array.copy()
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be rows of real numbers ({error})") from None

@@ -6,7 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from nnedge.errors import Failure, InputError
-from nnedge.networks.arrays import Rows
+from nnedge.networks.arrays import Rows, Singles
+from nnedge.networks.float_core import FloatCore
 from nnedge.networks.network import Fit
 from nnedge.networks.shape import Shape
 from nnedge.records import Array
@@ -15,6 +16,7 @@ MOMENTUM = 0.8
 STEPS = 2_000_000  # a fit's default effort, in whole passes within the next limits
 MIN_PASSES, MAX_PASSES = 100, 7000
 STAGES = 50  # how often a fit revises its rate and looks at its held-out rows
+PROBES = 12  # rows of a batch, beside its farthest, whose slopes limit the online rate
 
 
 class Learner(Protocol):
@@ -45,6 +47,19 @@ class Backprop:
         if not 0 <= momentum < 1:
             raise InputError(f"momentum must be from 0 to below 1, not {momentum!r}")
         self._rate, self._momentum = rate, momentum
+
+    def limit_rate(self, floating: FloatCore, x: Singles) -> None:
+        """Lower a default rate until a step, with its momentum, removes no more than its row's error.
+
+        The default suits random weights. A fitted network is far steeper, and would be thrown off by it.
+        """
+        if self._rate_given or not len(x):
+            return
+        probes = {*range(0, len(x), math.ceil(len(x) / PROBES)), int(np.abs(x).argmax()) // x.shape[1]}
+        ones = np.ones((1, floating.c.outputs), np.float32)
+        slopes = (floating.descent(x[row : row + 1], ones).astype(np.float64) for row in probes)
+        steepest = max(float(slope @ slope) for slope in slopes)
+        self._rate /= max(1.0, self._rate * steepest / (1 - self._momentum))
 
     def step(self, core: Learner, x: Rows, y: Rows, order: Rows | None = None) -> float:
         """One step for each row. Returns the sum of squared errors. If it diverges, no weight changes."""

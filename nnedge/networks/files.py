@@ -1,6 +1,8 @@
 """Network files."""
 
+import os
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -48,10 +50,14 @@ def save(state: State, path: str | PathLike[str]) -> None:
     """A failed save leaves the old file whole."""
     draft = Path(f"{path}.{uuid4().hex[:8]}.tmp")
     try:
-        draft.write_bytes(archive.pack(state))
+        with draft.open("wb") as file:
+            file.write(archive.pack(state))
+            file.flush()
+            os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
         raise Failure(f"cannot write {path}: {error.strerror}") from None
 
 

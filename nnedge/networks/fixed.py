@@ -52,11 +52,7 @@ class FixedMLP(Network[FixedCore]):
     def jacobian(self, x: ArrayLike) -> Array:
         """That of the floating-point network with the same weights, as a staircase has no useful slope."""
         self.shape.require_derivatives()
-        with self._core.lock:
-            floating = FloatCore(self.shape)
-            floating.set_weights(self.weights)
-            floating.set_scaling(*self._scaling)
-        return floating.linearise(as_rows(x, self.inputs), by_weights=False)[1]
+        return self._floating().linearise(as_rows(x, self.inputs), by_weights=False)[1]
 
     def fit(
         self,
@@ -71,7 +67,7 @@ class FixedMLP(Network[FixedCore]):
     ) -> Self:
         """Backpropagation in integers. The arguments are those of `MLP.fit`."""
         backprop, iterations = Backprop(self.shape, rate, momentum), checked_count(iterations, "iterations")
-        start = self if resume else self._untrained(*self._checked(x, y))
+        start = self if self._resumes(resume, goal) else self._untrained(*self._checked(x, y))
         draft, rows, targets = start._draft(x, y, resume=True)
         return self._adopt(draft, backprop.train(draft._core, rows, targets, goal, iterations, self.seed))
 
@@ -81,7 +77,11 @@ class FixedMLP(Network[FixedCore]):
         """One step of backpropagation with momentum for each row, in order."""
         backprop = Backprop(self.shape, rate, momentum)
         with self._core.lock:
-            backprop.step(self._core, *self._online_rows(x, y))
+            rows, targets = self._online_rows(x, y)
+            if rate is None:
+                values = rows / 2 ** self._core.signal_bits[0]
+                backprop.limit_rate(self._floating(), values.astype(np.float32))
+            backprop.step(self._core, rows, targets)
         return self
 
     def state(self) -> State:
@@ -95,6 +95,13 @@ class FixedMLP(Network[FixedCore]):
         net = cls(state["words"].astype(np.int16, casting="equiv").ravel(), cls._scaling_from(state))
         net._core.residues[:], net._core.velocity[:] = state.get("residues", 0), state.get("velocity", 0)
         return net
+
+    def _floating(self) -> FloatCore:
+        with self._core.lock:
+            core = FloatCore(self.shape)
+            core.set_weights(self.weights)
+            core.set_scaling(*self._scaling)
+        return core
 
     def _untrained(self, x: Floats, y: Floats) -> Self:
         """What `MLP.fit` would start from on these rows, quantized."""

@@ -72,7 +72,7 @@ class MLP(Layered):
         A `penalty` on each squared weight asks for Levenberg-Marquardt, which else sets it from the data.
         """
         backprop, iterations = Backprop(self.shape, rate, momentum), checked_count(iterations, "iterations")
-        count = self.shape.weight_count
+        count, resume = self.shape.weight_count, self._resumes(resume, goal)
         if penalty is not None and (rate is not None or count > MAX_MARQUARDT_WEIGHTS):
             raise InputError(f"a penalty goes with no rate, and at most {MAX_MARQUARDT_WEIGHTS} weights")
         draft, rows, targets = self._draft(x, y, resume)
@@ -98,6 +98,7 @@ class MLP(Layered):
         backprop = Backprop(self.shape, rate, momentum)
         with self._core.lock:
             rows, targets = self._online_rows(x, y)
+            backprop.limit_rate(self._core, rows)
             backprop.step(self._core, rows, targets)
             self._reach = self._reach_with(rows)
         return self

@@ -29,8 +29,8 @@ from nnedge.networks.shape import Shape
 from nnedge.records import Array
 
 LARGEST = 1e12  # of weights, and of values in network units: their products stay finite in single precision
-UNSCALED = 8.0  # a new network takes first rows within this of zero to be in network units already
-SCALING_ROWS = 500  # otherwise `partial_fit` scales it to this many
+SCALING_ROWS = 500  # that a new network scales itself to in `partial_fit`
+UNSCALED = 0.01, 8.0  # unless their largest value lies in this range, which suits network units already
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -69,6 +69,7 @@ class Scaling:
     def from_network(self, values: Rows) -> Array:
         return np.asarray(values * self.scale + self.offset)
 
+    @np.errstate(over="ignore")
     def for_kernel(self, rows: Floats, name: str = "x") -> Singles:
         """A batch in network units that the floating-point kernel can take."""
         scaled = self.to_network(rows).reshape(-1, len(self.scale))
@@ -179,13 +180,21 @@ class Network(files.Saved, Generic[AnyCore]):
         x, y = self._checked(x, y)
         if self._first_rows is not None and len(x):
             rows = np.vstack([self._first_rows, np.hstack([x, y])])
-            if unscaled := np.abs(rows).max() > UNSCALED:
+            if UNSCALED[0] <= np.abs(rows).max() <= UNSCALED[1]:
+                self._rescale(Scaling.none(self.inputs), Scaling.none(self.outputs))
+            else:
                 self._rescale(*self._online_scaling(*np.hsplit(rows, [self.inputs])))
-            self._first_rows = rows if unscaled and len(rows) < SCALING_ROWS else None
+            self._first_rows = rows if len(rows) < SCALING_ROWS else None
         return self._for_core(x, y)
 
     def _online_scaling(self, x: Floats, y: Floats) -> tuple[Scaling, Scaling]:
         return self._spanning(x, y)
+
+    def _resumes(self, resume: bool, goal: float) -> bool:
+        """Checks a fit's goal, and tells whether it goes on: a new network has nothing to go on from."""
+        if not goal >= 0:
+            raise InputError(f"goal must be from 0 up, not {goal!r}")
+        return resume and (self._first_rows is None or len(self._first_rows) > 0)
 
     def _draft(self, x: ArrayLike, y: ArrayLike, resume: bool = False) -> tuple[Self, Rows, Rows]:
         """For `fit`: a copy to train, scaled to the rows unless it resumes, and the rows for its core.

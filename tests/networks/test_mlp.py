@@ -47,7 +47,7 @@ def test_an_input_that_could_overflow_is_refused_even_in_place():
 def test_a_step_that_diverges_leaves_the_fixed_point_formats_alone():
     net = FITTED.copy()
     with pytest.raises(Failure, match="diverged"):
-        net.partial_fit(spoilt(1e9), Y)
+        net.partial_fit(spoilt(1e9), Y, rate=0.05)
     assert np.array_equal(net.quantize().words, FITTED.quantize().words)
 
 
@@ -100,7 +100,32 @@ def test_partial_fit_keeps_the_scaling_of_small_rows_and_of_given_weights():
     small, given = MLP([1, 3, 1]).partial_fit([2], [1]), MLP([1, 3, 1])
     given.weights = given.weights
     for net in small, given:
-        assert net.partial_fit([20], [1]).scaling[0].offset == 0
+        assert net.partial_fit([3], [1]).scaling[0].offset == 0
+    assert given.partial_fit([20], [1]).scaling[0].offset == 0
+
+
+@pytest.mark.parametrize("size", [1e-4, 300])
+def test_partial_fit_scales_to_tiny_rows_and_to_those_after_a_start_at_rest(size):
+    x = np.random.default_rng(0).uniform(0, size, 1000)
+    net = MLP([1, 4, 1]).partial_fit([0], [0]).partial_fit(x, x)
+    assert np.std(net.predict(x)[:, 0] - x) < 0.15 * x.std()
+
+
+@pytest.mark.parametrize("activation", ["sigmoid", "tanh", "relu"])
+def test_partial_fit_on_the_rows_of_a_fit_leaves_it_good(activation):
+    x = np.random.default_rng(0).uniform([0, 100], [1, 300], (300, 2))
+    y = np.sin(3 * x[:, :1]) * x[:, 1:]
+    fitted = MLP([2, 8, 1], activation).fit(x, y)
+    bound = 3 * np.std(fitted.predict(x) - y) + 0.01 * y.std()
+    for net in fitted.quantize(), fitted:
+        assert np.std(net.partial_fit(x, y).predict(x) - y) < bound
+        for row, target in zip(x, y, strict=True):
+            net.partial_fit(row, target)
+        assert np.std(net.predict(x) - y) < bound
+
+
+def test_a_new_network_has_nothing_to_resume():
+    assert np.array_equal(MLP([6, 2, 1]).fit(X, Y, resume=True).weights, MLP([6, 2, 1]).fit(X, Y).weights)
 
 
 def test_activations_are_named_as_people_write_them():
@@ -184,6 +209,8 @@ def spoilt(value):
         (lambda net: net.fit(spoilt(np.nan), Y), "nan"),
         (lambda net: net.fit(X[:0], Y[:0]), "no rows"),
         (lambda net: net.fit(X, Y, iterations=0), "iterations"),
+        (lambda net: net.fit(X, Y, goal=np.nan), "goal"),
+        (lambda net: net.predict(np.ma.masked_greater(X[0], 900)), "nan in row 0, column 3"),
         (lambda net: net.fit(X, Y, iterations=2.5), "whole number"),
     ],
 )
@@ -257,8 +284,9 @@ def test_saved_copied_and_pickled_networks_are_equal_and_apart(tmp_path):
     net.fit(X, -Y, iterations=2)
     for twin in twins:
         assert np.array_equal(twin.predict(X), expected)
-    with pytest.raises(Failure, match="cannot write"):
-        net.save(tmp_path / "missing" / "net")
+    for folder in "missing", "net":
+        with pytest.raises(Failure, match="cannot write"):
+            net.save(tmp_path / folder / "net")
     assert [path.name for path in tmp_path.iterdir()] == ["net"]
 
 
