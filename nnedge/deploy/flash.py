@@ -8,8 +8,8 @@ from nnedge.errors import Failure, InputError
 from nnedge.io.board.image import FORMAT
 from nnedge.io.board.registers import ACTIVE_IMAGE, CHANNELS, IMAGE_SIZE, STAGED_IMAGE, Facts, Registers
 from nnedge.io.board.wiring import NO_READING, UNO_A0, Channel, Kind, channels_of
-from nnedge.io.drivers import make_port
-from nnedge.io.link import io_of, tag_name
+from nnedge.io.drivers import make_port, tag_name
+from nnedge.io.link import io_of
 from nnedge.io.port import PortError
 from nnedge.records import Progress
 

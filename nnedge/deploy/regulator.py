@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnedge.config import Plant, Tag
+from nnedge.control.limits import Limits
 from nnedge.errors import InputError
 from nnedge.kernel import Struct, lib, pointer
 from nnedge.networks.fixed import FixedMLP
 from nnedge.networks.mlp import MLP
+from nnedge.records import Array
 from nnedge.store import Models, Store
 
 
@@ -22,6 +24,7 @@ class Regulator:
     inputs: list[str]  # each with its unit
     outputs: list[str]
     law: NDArray[np.int32] | None = None  # of a dynamic process: what csrc/core/nn_inverse.h calls params
+    safe: Array | None = None  # its moves before any is known
 
     @property
     def state_size(self) -> int:
@@ -49,7 +52,8 @@ def regulator_of(plant: Plant, engine: Any) -> Regulator:
     )
     setpoints = [f"setpoint of {result}" for result in results]
     if plant.process.kind == "dynamic":
-        return Regulator(network, results + moves + conditions + setpoints, moves, engine.inverse_params)
+        inputs = results + moves + conditions + setpoints
+        return Regulator(network, inputs, moves, engine.inverse_params, Limits(plant).resting)
     if plant.control.law == "inverse":
         return Regulator(network, conditions + setpoints, moves)
     return Regulator(network, conditions + moves, results)

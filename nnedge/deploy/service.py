@@ -1,9 +1,11 @@
 """The systemd unit that runs one loop."""
 
 import math
+import os
 import re
 import shlex
 import sys
+import zlib
 from pathlib import Path
 
 from nnedge.config import Plant
@@ -50,7 +52,10 @@ _SLOWEST_SCAN = 10  # in time-outs: a scan makes several requests, and may recon
 
 def unit_name(plant_file: Path) -> str:
     name = plant_file.parent.name if plant_file.stem == "plant" else plant_file.stem
-    return "-".join(["nnedge", *re.findall(r"[A-Za-z0-9_]+", name[:100])]) + ".service"
+    words = re.findall(r"[A-Za-z0-9_]+", name[:100])
+    if not name.isascii():  # what a unit's name cannot hold must still tell two loops apart
+        words.append(f"{zlib.crc32(os.fsencode(name)):08x}")
+    return "-".join(["nnedge", *words]) + ".service"
 
 
 def unit_text(plant: Plant, plant_file: Path, state: Path, user: str, options: list[str]) -> str:

@@ -39,6 +39,7 @@ def write_c(regulator: Regulator, folder: Path) -> None:
         "shape": network.shape,
         "fixed": isinstance(network, FixedMLP),
         "law": regulator.law,
+        "safe": regulator.safe,
         "state_size": regulator.state_size,
         "inputs": regulator.inputs,
         "outputs": regulator.outputs,

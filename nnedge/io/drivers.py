@@ -47,6 +47,11 @@ def make_port(io: Io, addresses: Mapping[str, str]) -> Port:
     return port
 
 
+def tag_name(key: str) -> str:
+    """The name in a key such as "manipulated.Qy.readback". It may hold dots itself, and is "" in [io]."""
+    return key.partition(".")[2].rpartition(".")[0]
+
+
 def _locate(driver: ModuleType, key: str, addresses: Mapping[str, str]) -> Place:
     with _blaming(f"{key} = {addresses[key]!r:.80}"):
         place: Place = driver.locate(addresses[key])

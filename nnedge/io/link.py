@@ -42,11 +42,6 @@ def addresses_of(plant: Plant) -> dict[str, str]:
     return {key: address for key, address in found.items() if address is not None}
 
 
-def tag_name(key: str) -> str:
-    """The name in a key such as "manipulated.Qy.readback". It may hold dots itself, and is "" in [io]."""
-    return key.partition(".")[2].rpartition(".")[0]
-
-
 def port_of(plant: Plant) -> Port:
     io = io_of(plant)
     return BoardPort(plant) if io.is_board else make_port(io, addresses_of(plant))
@@ -133,7 +128,13 @@ class Link:
                 result_age = (count - counts[1]) % min(modulus, raw.modulus(self._type_of("result_part")))
         enabled = abs(signals.get("enable", 1)) > 0  # and not NaN
         return Reading(
-            *self._tags.scaled(values), advance, unanswered, result_age, enabled, signals.get("alive")
+            *self._tags.scaled(values),
+            advance,
+            unanswered,
+            result_age,
+            enabled,
+            signals.get("alive"),
+            self._port.take_trip(),
         )
 
     def _read_one_part(self) -> tuple[list[int], dict[str, float]]:

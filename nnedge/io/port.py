@@ -36,3 +36,7 @@ class Port(Protocol):
     def echoes(self) -> bool:
         """Whether our own bytes come back to us, as they do through some serial adapters."""
         return False
+
+    def take_trip(self) -> str | None:
+        """Why the device went to its safe values by itself, as of the last read. Each trip is told once."""
+        return None

@@ -10,7 +10,8 @@ from itertools import islice
 from timeit import repeat
 
 from nnedge.config import Manipulated, Plant, Tag
-from nnedge.io.link import addresses_of, io_of, port_of, tag_name
+from nnedge.io.drivers import tag_name
+from nnedge.io.link import addresses_of, io_of, port_of
 from nnedge.io.modbus.address import lookalikes
 from nnedge.io.port import Port, PortError, Refusal
 from nnedge.io.raw import scaled
@@ -38,6 +39,8 @@ def probe(plant: Plant) -> tuple[list[Finding], float | None]:
         port.open()
         prober = _Prober(plant, port)
         findings = [prober.examine(key, address) for key, address in addresses_of(plant).items()]
+        if trip := port.take_trip():
+            findings.append(Finding("io.url", io_of(plant).url, note=trip))
         sound = list(dict.fromkeys(finding.address for finding in findings if finding.raw is not None))
         with suppress(PortError):  # the findings are worth showing even so
             if sound:

@@ -148,6 +148,15 @@ def test_a_dynamic_law_in_c_gives_the_engine_s_moves(tmp_path):
     assert abs(moves - 60) > 1
     row[0] = np.nan
     assert through(built.nnedge_model_step, [row], 1, first=[state])[0] == row[1]
+    held, row[1] = row[1], np.inf
+    assert through(built.nnedge_model_step, [row], 1, first=[state])[0] == held
+    for spoilt in range(4):  # a plant at rest stays so after a start on a bad reading
+        rest = np.concatenate([tags[3], [60], tags[2], tags[3]]).astype(np.float32)
+        bad = np.where(np.arange(len(rest)) == spoilt, np.nan, rest).astype(np.float32)
+        built.nnedge_model_start(state, bad.ctypes)
+        first = through(built.nnedge_model_step, [bad], 1, first=[state])[0]
+        assert first == (plant.manipulated["valve"].safe if spoilt == 1 else 60)
+        assert through(built.nnedge_model_step, [rest] * 60, 1, first=[state]) == pytest.approx(60, abs=1)
     assert built.main() == 0
     assert_freestanding(tmp_path)
 

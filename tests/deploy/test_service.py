@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from nnedge.config import read_plant
-from nnedge.deploy.service import owner_of, unit_text
+from nnedge.deploy.service import owner_of, unit_name, unit_text
 from nnedge.errors import InputError
 from tests.rigs import need
 from tests.running import PATIENCE, rebar_site
@@ -62,6 +62,10 @@ def test_its_command_reports_ready_and_feeds_the_watchdog(site):
 def test_no_argument_can_make_it_root(site, user, name):
     with pytest.raises(InputError):
         unit_text(read_plant(site.plant_file), site.plant_file, site.folder / name, user, [])
+
+
+def test_loops_with_names_in_other_scripts_get_different_units(tmp_path):
+    assert unit_name(tmp_path / "ライン.toml") != unit_name(tmp_path / "Печь.toml")
 
 
 def test_it_overwrites_nothing_but_a_unit(site):

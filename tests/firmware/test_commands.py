@@ -88,6 +88,32 @@ def test_flash_control_and_kill_the_host(board, tmp_path):
     assert state_of(board) == State.LATE
 
 
+def test_a_brief_trip_is_latched_even_if_its_reading_is_out_of_range(microbit, tmp_path):
+    write_oven(tmp_path, microbit)
+    text = (
+        (tmp_path / "plant.toml").read_text().replace("range = [0, 200]", "range = [0, 90]\ntrip = [0, 90]")
+    )
+    (tmp_path / "plant.toml").write_text(text)
+    assert nnedge(tmp_path, "flash").returncode == 0
+    microbit.set_analog(0, 300)
+    command, log = [*NNEDGE, "run", "plant.toml", "--mode", "auto", "--port", "0"], tmp_path / "log"
+
+    def trips():  # a board judges its limits only while it is driven
+        if microbit.duty(HEATER) > 0.12:
+            microbit.set_analog(0, 1023)
+            microbit.wait(0.06)
+            microbit.set_analog(0, 300)
+        return "Tripped: the board went to its safe values: T was" in log.read_text()
+
+    with log.open("w") as output, subprocess.Popen(command, cwd=tmp_path, stdout=output) as host:
+        try:
+            eventually(trips)
+            microbit.wait(0.5)
+            assert microbit.duty(HEATER) == pytest.approx(0.1)
+        finally:
+            host.kill()
+
+
 def test_a_dry_run_and_a_wrong_pin_write_nothing(uno, tmp_path):
     write_oven(tmp_path, uno)
     uno.cut_power_after(1)

@@ -3,6 +3,7 @@
 import math
 import os
 import random
+import re
 import subprocess
 import time
 from contextlib import closing, suppress
@@ -72,8 +73,9 @@ def test_a_brief_trip_reaches_the_host_before_any_write_releases_it(board):
             port.write({"pwm:9": 80})
         port.open()
         assert port.read(["counter:12"]) == [0]
-        assert port.read([sensor])[0] > 75
         assert port.read([sensor]) == [0]
+        assert re.search(r"T was (1[5-9]\d|200)", port.take_trip())
+        assert port.take_trip() is None
         port.write({"pwm:9": 80})
         assert pins(board)[0] == pytest.approx(0.8)
 

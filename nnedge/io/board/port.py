@@ -9,16 +9,16 @@ import numpy as np
 from nnedge.config import Plant
 from nnedge.errors import InputError
 from nnedge.io.board.image import PREFIX, settings_of
-from nnedge.io.board.registers import ACTIVE_IMAGE, CHANNELS, STATE, Registers, State, address_of
+from nnedge.io.board.registers import ACTIVE_IMAGE, CHANNELS, STATE, Registers, State, Status, address_of
 from nnedge.io.board.wiring import NO_READING, Kind, channels_of
-from nnedge.io.drivers import make_port
+from nnedge.io.drivers import make_port, tag_name
 from nnedge.io.port import Port, PortError
 
 
 class BoardPort(Port):
     """The board latches a trip, however brief, and the host latches it for good.
 
-    So the reading that tripped is handed to the host once. Only after that does a write release the board.
+    So a write releases the board only after the host has taken the trip.
     """
 
     def __init__(self, plant: Plant) -> None:
@@ -33,6 +33,8 @@ class BoardPort(Port):
         self._index = {channel.address: n for n, channel in enumerate(self._channels)}
         assert plant.io
         self._registers = Registers(make_port(plant.io, {}))
+        self._tags = plant.tags
+        self._trip: str | None = None
         self._trip_told = False
 
     def open(self) -> None:
@@ -47,12 +49,21 @@ class BoardPort(Port):
     def read(self, addresses: Sequence[str]) -> list[float]:
         wanted = [self._index[address] for address in addresses]
         status = self._registers.status(len(self._channels))
-        if status.state != State.TRIPPED:
-            self._trip_told = False
-        elif not self._trip_told and status.tripped_channel in wanted:
-            self._trip_told = True
-            status.values[status.tripped_channel] = status.tripped_reading
+        self._trip = self._cause(status) if status.state == State.TRIPPED else None
+        self._trip_told &= self._trip is not None
         return [self._raw(n, status.values[n]) for n in wanted]
+
+    def take_trip(self) -> str | None:
+        if self._trip_told or not self._trip:
+            return None
+        self._trip_told = True
+        return self._trip
+
+    def _cause(self, status: Status) -> str:
+        channel = self._channels[status.tripped_channel]
+        name = tag_name(channel.key)
+        value = channel.value(self._tags[name], status.tripped_reading)
+        return f"the board went to its safe values: {name} was {value:g}, past its trip limit"
 
     def _raw(self, n: int, counts: int) -> float:
         channel = self._channels[n]
@@ -63,7 +74,7 @@ class BoardPort(Port):
             raise PortError("the board controls by itself (board.standalone), so nnedge can only watch it")
         if self._trip_told:
             self._registers.write(STATE, [State.WAITING])
-            self._trip_told = False
+            self._trip, self._trip_told = None, False
         counts = {}
         for address, raw in values.items():
             n = self._index[address]
