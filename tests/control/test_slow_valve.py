@@ -23,9 +23,11 @@ class Tank:
         self.level += 0.12 * (2 * self.pipe.pop(0) + 10 - self.level)
 
 
+@pytest.mark.parametrize("law", ["predictive", "inverse", "pid"])
 @pytest.mark.parametrize("valve", VALVES)
-def test_the_model_follows_the_readback_and_so_stays_trusted(valve):
-    plant, tank = plant_of("dynamic", u={"readback": "x", "max_step": 5}, disturbances={}), Tank()
+def test_a_law_follows_the_readback_and_so_settles_with_no_fallback(valve, law):
+    plant = plant_of("dynamic", u={"readback": "x", "max_step": 5}, disturbances={}, control={"law": law})
+    tank = Tank()
     moves, levels = np.repeat(tank.random.uniform(30, 80, 25), 16), []
     for move in moves:
         levels.append(tank.read())

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from nnedge.archive import State
 from nnedge.config import Plant
+from nnedge.control.dynamic.external_reset import ExternalReset
 from nnedge.control.dynamic.inverse import Inverse
 from nnedge.control.dynamic.neuron import Neuron
 from nnedge.control.dynamic.pid import PidLaw
@@ -29,6 +30,7 @@ class DynamicEngine:
                 f'control.law: "inverse" takes up to {MAX_TAGS} tags on a dynamic process; use "predictive"'
             )
         self._limits = Limits(plant)
+        self._reset = ExternalReset(plant)
         self._in_charge = True
         self._trained: Trained | None = None
         self._plain: PidLaw | Neuron | None = None  # a law that needs no model to choose a move
@@ -75,11 +77,14 @@ class DynamicEngine:
             self._trained.observe(sample)
 
     def decide(self, situation: Situation) -> Decision:
-        if self._plain:
+        origin = self._reset.origin(situation)
+        if isinstance(self._plain, Neuron):  # it learns its gains with the actuator's lag in the loop
             decision = Decision(self._plain.move(situation, self._in_charge))
+        elif self._plain:
+            decision = Decision(self._plain.move(origin, self._in_charge))
         else:
             assert self._trained
-            decision = self._trained.decide(situation, self._in_charge)
+            decision = self._trained.decide(situation, origin, self._in_charge)
         if decision.forecast is not None:
             return decision
         return replace(

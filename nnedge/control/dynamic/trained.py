@@ -83,8 +83,8 @@ class Trained:
         self.learner.queue.append(sample)
         self._observed = sample.number
 
-    def decide(self, situation: Situation, in_charge: bool) -> Decision:
-        """Only a decision with a forecast is sure to be within the limits."""
+    def decide(self, situation: Situation, origin: Situation, in_charge: bool) -> Decision:
+        """`origin` is `ExternalReset`'s. Only a decision with a forecast is sure to be within the limits."""
         if (offered := self.learner.regulator) is not self._regulator:
             offered.take_over(self._regulator, self._recent)
             self._regulator = offered
@@ -94,7 +94,7 @@ class Trained:
         self._recent.append(situation)
         regulator = self._regulator
         regulator.follow(situation)
-        moves = regulator.law.move(situation)
+        moves = regulator.law.move(origin)
         values = situation.disturbances.tolist() + situation.controlled.tolist()
         familiar = all(map(le, self._least, values)) and all(map(le, values, self._most))
         if regulator.refilling:
@@ -108,7 +108,7 @@ class Trained:
             return Decision(moves, forecast.copy(), self._reaches(forecast, situation), familiar)
         if in_charge:
             self.pid.calm(situation)
-        return Decision(self.pid.move(situation, in_charge), familiar=familiar, fallback=True)
+        return Decision(self.pid.move(origin, in_charge), familiar=familiar, fallback=True)
 
     def _bridge(self, last: Situation, now: Situation) -> None:
         """Fill a few missed rows for the learner, to which every gap would hide the process's state."""
