@@ -1,5 +1,6 @@
 """The checks on what users pass to a network. Nothing reaches the kernel without them."""
 
+from numbers import Real
 from typing import Any, NoReturn
 
 import numpy as np
@@ -71,9 +72,16 @@ def column_ranges(rows: Rows) -> NDArray[np.float64]:
     return np.array([rows.min(axis=0), rows.max(axis=0)], np.float64)
 
 
+def real(value: float, name: str) -> float:
+    """A setting that is about to be compared with its limits."""
+    if not isinstance(value, Real):
+        raise InputError(f"{name} must be a number, not {value!r}")
+    return float(value)
+
+
 def checked_rate(rate: float) -> float:
     """For the rules whose rate is a share of the error."""
-    if not 0 < rate <= 1:
+    if not 0 < real(rate, "rate") <= 1:
         raise InputError(f"rate must be above 0 and at most 1, not {rate!r}")
     return float(rate)
 

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from nnedge.errors import Failure, InputError
-from nnedge.networks.arrays import Rows, Singles
+from nnedge.networks.arrays import Rows, Singles, real
 from nnedge.networks.float_core import FloatCore
 from nnedge.networks.network import Fit
 from nnedge.networks.shape import Shape
@@ -17,6 +17,7 @@ STEPS = 2_000_000  # a fit's default effort, in whole passes within the next lim
 MIN_PASSES, MAX_PASSES = 100, 7000
 STAGES = 50  # how often a fit revises its rate and looks at its held-out rows
 PROBES = 12  # rows of a batch, beside its farthest, whose slopes limit the online rate
+GROUPS = 8  # of outputs, whose slopes are found apart
 
 
 class Learner(Protocol):
@@ -42,9 +43,9 @@ class Backprop:
         if rate is None:
             rate = 0.5 if shape.activations[-1].name == "sigmoid" else min(0.05, 0.5 / max(shape.fan_ins))
             rate /= max(1.0, *(a.slope**2 for a in shape.activations))
-        if not 0 < rate <= 10:
+        if not 0 < real(rate, "rate") <= 10:
             raise InputError(f"rate must be above 0 and at most 10, not {rate!r}")
-        if not 0 <= momentum < 1:
+        if not 0 <= real(momentum, "momentum") < 1:
             raise InputError(f"momentum must be from 0 to below 1, not {momentum!r}")
         self._rate, self._momentum = rate, momentum
 
@@ -56,9 +57,11 @@ class Backprop:
         if self._rate_given or not len(x):
             return
         probes = {*range(0, len(x), math.ceil(len(x) / PROBES)), int(np.abs(x).argmax()) // x.shape[1]}
-        ones = np.ones((1, floating.c.outputs), np.float32)
-        slopes = (floating.descent(x[row : row + 1], ones).astype(np.float64) for row in probes)
-        steepest = max(float(slope @ slope) for slope in slopes)
+        # Outputs are taken apart, as the slopes of two that oppose each other would cancel in a sum.
+        outputs = np.arange(floating.c.outputs)
+        groups = (outputs % GROUPS == outputs[:GROUPS, None, None]).astype(np.float32)
+        slopes = ((floating.descent(x[row : row + 1], group) for group in groups) for row in probes)
+        steepest = max(sum(float(np.square(slope, dtype=float).sum()) for slope in row) for row in slopes)
         self._rate /= max(1.0, self._rate * steepest / (1 - self._momentum))
 
     def step(self, core: Learner, x: Rows, y: Rows, order: Rows | None = None) -> float:

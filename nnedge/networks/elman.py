@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from nnedge.archive import State
 from nnedge.errors import InputError
 from nnedge.networks import through_time
-from nnedge.networks.arrays import Floats, Singles, as_rows, checked_rate, seeded
+from nnedge.networks.arrays import Floats, Singles, as_rows, checked_rate, real, seeded
 from nnedge.networks.network import Network
 from nnedge.networks.shape import Shape
 from nnedge.networks.through_time import ElmanCore
@@ -33,7 +33,7 @@ class Elman(Network[ElmanCore]):
         self.sizes = Shape.of(layers).sizes
         if len(self.sizes) != 3 or self.sizes[1] > MAX_UNITS:
             raise InputError(f"layers must be [inputs, units, outputs], with at most {MAX_UNITS} units")
-        if not 0 <= alpha < 1:
+        if not 0 <= real(alpha, "alpha") < 1:
             raise InputError(f"alpha must be from 0 to below 1, not {alpha!r}")
         super().__init__(ElmanCore(*self.sizes, float(alpha)), seed, self.sizes[0])
         self._core.set_weights(through_time.first_weights(self.shape, seeded(seed)))

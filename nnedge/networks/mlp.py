@@ -152,7 +152,8 @@ class MLP(Layered):
 
 
 def _penalties(penalty: ArrayLike, count: int) -> Array:
-    values = np.asarray(penalty, np.float64)
-    if values.shape not in ((), (count,)) or not ((values >= 0) & (values < math.inf)).all():
+    values = np.asarray(penalty)
+    fits = values.dtype.kind in "iuf" and values.shape in ((), (count,))
+    if not (fits and ((values >= 0) & (values < math.inf)).all()):
         raise InputError(f"penalty must be one number from 0 up, or {count} of them")
-    return np.full(count, values)
+    return np.full(count, values, np.float64)

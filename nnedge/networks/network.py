@@ -22,6 +22,7 @@ from nnedge.networks.arrays import (
     as_batch,
     as_rows,
     column_ranges,
+    real,
     refuse,
     result_array,
 )
@@ -30,7 +31,6 @@ from nnedge.records import Array
 
 LARGEST = 1e12  # of weights, and of values in network units: their products stay finite in single precision
 SCALING_ROWS = 500  # that a new network scales itself to in `partial_fit`
-UNSCALED = 0.01, 8.0  # unless their largest value lies in this range, which suits network units already
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -180,10 +180,7 @@ class Network(files.Saved, Generic[AnyCore]):
         x, y = self._checked(x, y)
         if self._first_rows is not None and len(x):
             rows = np.vstack([self._first_rows, np.hstack([x, y])])
-            if UNSCALED[0] <= np.abs(rows).max() <= UNSCALED[1]:
-                self._rescale(Scaling.none(self.inputs), Scaling.none(self.outputs))
-            else:
-                self._rescale(*self._online_scaling(*np.hsplit(rows, [self.inputs])))
+            self._rescale(*self._online_scaling(*np.hsplit(rows, [self.inputs])))
             self._first_rows = rows if len(rows) < SCALING_ROWS else None
         return self._for_core(x, y)
 
@@ -192,7 +189,7 @@ class Network(files.Saved, Generic[AnyCore]):
 
     def _resumes(self, resume: bool, goal: float) -> bool:
         """Checks a fit's goal, and tells whether it goes on: a new network has nothing to go on from."""
-        if not goal >= 0:
+        if not real(goal, "goal") >= 0:
             raise InputError(f"goal must be from 0 up, not {goal!r}")
         return resume and (self._first_rows is None or len(self._first_rows) > 0)
 

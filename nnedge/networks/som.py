@@ -31,7 +31,7 @@ class SOM(files.Saved):
             raise InputError(f"layers must be [inputs, rows, columns], with at most {MAX_UNITS} cells")
         self.inputs, self.grid, self.seed = self.sizes[0], self.sizes[1:], seed
         self._lock = threading.RLock()
-        self._scaling = Scaling.none(self.inputs)
+        self._scaling, self._scaled = Scaling.none(self.inputs), False
         self._layer = RadialLayer(self._plane(np.eye(self.inputs) / 3))
 
     def __repr__(self) -> str:
@@ -70,13 +70,15 @@ class SOM(files.Saved):
         layer = RadialLayer(self._plane(rows.T @ rows.astype(np.float64) / len(rows)), scaling=scaling)
         layer.settle(rows, seeded(self.seed), self.grid[1], max(self.grid) / 3)
         with self._lock:
-            self._scaling, self._layer = scaling, layer
+            self._scaling, self._scaled, self._layer = scaling, True, layer
         return self
 
     def partial_fit(self, x: ArrayLike, *, rate: float = 0.05) -> Self:
         """Move each row's nearest cell the share `rate` of the way to it, and that cell's neighbours less."""
         x, rate = as_rows(x, self.inputs), checked_rate(rate)
         with self._lock:
+            if not self._scaled:
+                raise InputError("a new map does not know its inputs' scales; call fit on some rows first")
             rows = self._scaling.for_kernel(x)
             self._layer.compete(rows, np.arange(len(rows), dtype=np.int64), rate, self.grid[1], ONLINE_RADIUS)
         return self
@@ -100,5 +102,5 @@ class SOM(files.Saved):
         if centres.shape != net.centres.shape or len(scaling.scale) != net.inputs:
             raise InputError(f"its arrays do not fit {net}")
         net._layer = RadialLayer(net._scaling.for_kernel(centres, "centres"), scaling=scaling)
-        net._scaling = scaling
+        net._scaling, net._scaled = scaling, True
         return net

@@ -97,6 +97,7 @@ def test_steps_far_below_one_word_add_up():
 @pytest.mark.parametrize(("linear_path", "seed"), [(False, 0), (True, 1)])
 def test_learning_follows_floating_point(name, output, linear_path, seed):
     fixed = MLP([3, 7, 5, 2], name, seed, output=output, linear_path=linear_path).quantize()
+    fixed.scaling = Scaling.none(3), Scaling.none(2)
     net, random = MLP.from_fixed(fixed), np.random.default_rng(seed)
     x, y, start = random.uniform(-1, 1, (10, 3)), random.uniform(0.7, 1, (10, 2)), net.weights
     for each in (net, fixed):

@@ -96,15 +96,13 @@ def test_partial_fit_alone_learns_in_engineering_units(fixed):
     assert net.partial_fit(2 * X[0], Y[0]).scaling is settled
 
 
-def test_partial_fit_keeps_the_scaling_of_small_rows_and_of_given_weights():
-    small, given = MLP([1, 3, 1]).partial_fit([2], [1]), MLP([1, 3, 1])
+def test_partial_fit_keeps_the_scaling_of_given_weights():
+    given = MLP([1, 3, 1])
     given.weights = given.weights
-    for net in small, given:
-        assert net.partial_fit([3], [1]).scaling[0].offset == 0
     assert given.partial_fit([20], [1]).scaling[0].offset == 0
 
 
-@pytest.mark.parametrize("size", [1e-4, 300])
+@pytest.mark.parametrize("size", [1e-4, 0.03, 1, 300])
 def test_partial_fit_scales_to_tiny_rows_and_to_those_after_a_start_at_rest(size):
     x = np.random.default_rng(0).uniform(0, size, 1000)
     net = MLP([1, 4, 1]).partial_fit([0], [0]).partial_fit(x, x)
@@ -112,10 +110,11 @@ def test_partial_fit_scales_to_tiny_rows_and_to_those_after_a_start_at_rest(size
 
 
 @pytest.mark.parametrize("activation", ["sigmoid", "tanh", "relu"])
-def test_partial_fit_on_the_rows_of_a_fit_leaves_it_good(activation):
+@pytest.mark.parametrize("signs", [[1], [1, -1]])
+def test_partial_fit_on_the_rows_of_a_fit_leaves_it_good(activation, signs):
     x = np.random.default_rng(0).uniform([0, 100], [1, 300], (300, 2))
-    y = np.sin(3 * x[:, :1]) * x[:, 1:]
-    fitted = MLP([2, 8, 1], activation).fit(x, y)
+    y = np.sin(3 * x[:, :1]) * x[:, 1:] * signs
+    fitted = MLP([2, 8, len(signs)], activation).fit(x, y)
     bound = 3 * np.std(fitted.predict(x) - y) + 0.01 * y.std()
     for net in fitted.quantize(), fitted:
         assert np.std(net.partial_fit(x, y).predict(x) - y) < bound
@@ -210,6 +209,10 @@ def spoilt(value):
         (lambda net: net.fit(X[:0], Y[:0]), "no rows"),
         (lambda net: net.fit(X, Y, iterations=0), "iterations"),
         (lambda net: net.fit(X, Y, goal=np.nan), "goal"),
+        (lambda net: net.fit(X, Y, goal="1e-3"), "goal must be a number"),
+        (lambda _: MLP([6, 1]).fit(X, Y, penalty="high"), "penalty"),
+        (lambda net: net.fit(X, Y, momentum=None), "momentum must be a number"),
+        (lambda net: net.partial_fit(X, Y, rate="0.1"), "rate must be a number"),
         (lambda net: net.predict(np.ma.masked_greater(X[0], 900)), "nan in row 0, column 3"),
         (lambda net: net.fit(X, Y, iterations=2.5), "whole number"),
     ],

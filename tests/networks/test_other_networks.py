@@ -91,8 +91,9 @@ def test_no_rows_and_bad_settings(name):
     assert len(net.partial_fit(*none).predict(X[:0])) == 0
     with pytest.raises(InputError, match="no rows"):
         net.fit(*none)
-    with pytest.raises(InputError, match="rate"):
-        net.partial_fit(*samples(name), rate=np.nan)
+    for rate in np.nan, "0.1":
+        with pytest.raises(InputError, match="rate"):
+            net.partial_fit(*samples(name), rate=rate)
     for layers in [2], [2, 0, 1], [2, 3, 3, 1], [2, 4000, 2], 5:
         with pytest.raises(InputError, match="layer"):
             type(net)(layers)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from nnedge import Adaline, InputError, Perceptron
+from nnedge.networks.network import Scaling
 from nnedge.networks.rules import delta, differential_hebb, hebb
 from tests.networks.reference import differences, rebar
 
@@ -29,7 +30,9 @@ def test_online_learning_matches_the_reference(kind, unit):
     weights = np.zeros((6, 19))
     for row, target in zip(np.column_stack([x, np.ones(60)]), y, strict=True):
         weights += delta(0.2 / (row @ row), row, target - unit(row @ weights))
-    assert kind([5, 19]).partial_fit(x, y, rate=0.2).weights == pytest.approx(weights.ravel(), abs=1e-5)
+    net = kind([5, 19])
+    net.scaling = Scaling.none(5), Scaling.none(19)
+    assert net.partial_fit(x, y, rate=0.2).weights == pytest.approx(weights.ravel(), abs=1e-5)
 
 
 def test_adaline_finds_the_gains_and_follows_a_shift():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nnedge import SOM
+from nnedge import SOM, InputError
 from nnedge.networks.competitive import SPAN, RadialLayer
 from tests.networks.reference import every_width, on_width
 
@@ -38,6 +38,11 @@ def test_operating_regions_share_no_cell_and_a_new_one_is_far():
     assert som.centres[som.predict(middles)] == pytest.approx(middles, rel=0.05)
     assert som.distance([1300, 0.5, 7]) > 5 * som.distance(x).max()
     assert som.partial_fit([[1300, 0.5, 7]] * 200).distance([1300, 0.5, 7]) < 0.01
+
+
+def test_a_new_map_must_be_fitted_before_it_learns_online():
+    with pytest.raises(InputError, match="call fit"):
+        SOM([2, 2, 2]).partial_fit([900, 0.2])
 
 
 def test_neighbouring_cells_are_alike():
