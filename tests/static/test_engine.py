@@ -157,6 +157,17 @@ def test_a_long_run_of_one_product_under_a_swinging_load_does_not_wind_the_filte
     assert np.abs(loop.engine.state()["learner"]["covariance"]).max() < 3 * np.abs(before).max()
 
 
+def test_a_load_that_cycles_does_not_pass_for_a_weaker_actuator(engine_for):
+    line = make_line(lambda x, u: 2 * u[0] + x[0], [(70, 170)], [(30, 70)], [(10, 30)], 0.5, noise=0.2)
+    loop, misses = Loop(engine_for(line), steady(line)), []
+    for part in range(400):
+        loop.line.disturbances, loop.line.offset = np.array([20.0]), 10 * np.sin(part / 12)
+        loop.line.setpoints = np.array([120.0 + 15 * (part // 100 % 2)])
+        misses.extend(loop.run(1))
+    assert max(misses[30:]) < 10
+    assert "learner-diverged" not in loop.kinds
+
+
 def test_steady_clogging_is_followed_with_no_lag(engine_for):
     loop = Loop(engine_for(CurvedRebar), steady(CurvedRebar))
     misses = []

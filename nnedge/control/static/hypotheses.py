@@ -170,7 +170,8 @@ def other_drifts(held: Hypothesis) -> Iterator[Hypothesis]:
     for changes in dict.fromkeys([held.changes, large]):
         yield Hypothesis(changes, inflation=held.inflation)
         yield from (Hypothesis(changes, held.drift, inflation) for inflation in INFLATIONS)
-        for cause in (Cause.OFFSET, Cause.EFFECT):
-            for size in DRIFT_SIZES:
+        # Actuators wear slowly. In closed loop the moves mirror a quick load, which must not pass for wear.
+        for cause, sizes in (Cause.OFFSET, DRIFT_SIZES), (Cause.EFFECT, DRIFT_SIZES[:3]):
+            for size in sizes:
                 for trend in (False, True):
                     yield Hypothesis(changes, Drift(cause, size, trend), held.inflation)

@@ -4,11 +4,16 @@ With the model linearised, a hypothesis makes the window's errors jointly Gaussi
 gives its likelihood, and one solve gives the parameters at every row.
 """
 
+from functools import cache
+
 import numpy as np
 
+from nnedge.control.static.causes import Cause
 from nnedge.control.static.hypotheses import Drift, Hypothesis
 from nnedge.networks.cholesky import Cholesky
 from nnedge.records import Array
+
+BEND = 0.3  # of an offset's trend: how far its slope wanders with each part
 
 
 class Smoother:
@@ -46,10 +51,10 @@ class Smoother:
     def steps(self, hypothesis: Hypothesis) -> tuple[Array, Array]:
         """(rows, parameters): each row's step from the filter's parameters, and the trend's part in it."""
         pulls = self._factored(hypothesis).solve(self.errors.ravel()).reshape(self.errors.shape)
-        from_later = np.einsum("rk,rkp->rp", pulls, self.slopes)[::-1].cumsum(axis=0)[::-1]
+        from_each = np.einsum("rk,rkp->rp", pulls, self.slopes)
+        from_later = from_each[::-1].cumsum(axis=0)[::-1]
         cause, size, has_trend = hypothesis.drift
-        rates = has_trend * size**2 * self._process_noise[cause] * from_later.sum(axis=0)
-        trend = np.outer(np.arange(1.0, self.rows + 1), rates)
+        trend = has_trend * size**2 * self._process_noise[cause] * (_of_trend(self.rows, cause) @ from_each)
         added = hypothesis.plant_variances(self.rows) @ self._process_noise
         first = hypothesis.inflation * (self._covariance @ from_later[0])
         return first + (added * from_later).cumsum(axis=0) + trend, trend
@@ -89,7 +94,17 @@ class Smoother:
         """For one of size 1. Two rows share the steps of a random walk up to the earlier one."""
         key = drift.cause, drift.trend
         if key not in self._of_drifts:
-            ages = np.arange(1.0, self.rows + 1).repeat(len(self._noise))
-            shared = np.minimum.outer(ages, ages) + drift.trend * np.outer(ages, ages)
+            ages, results = np.arange(1.0, self.rows + 1), len(self._noise)
+            shared = np.minimum.outer(ages, ages) + drift.trend * _of_trend(self.rows, drift.cause)
+            shared = shared.repeat(results, axis=0).repeat(results, axis=1)
             self._of_drifts[key] = self._of_jump(drift.cause) * shared
         return self._of_drifts[key]
+
+
+@cache
+def _of_trend(rows: int, cause: Cause) -> Array:
+    """The covariance of a ramp. An offset's may bend, or a load that cycles would pass for a change of gain."""
+    ages = np.arange(1.0, rows + 1)
+    ramps = (ages[:, None] - ages).clip(0)  # one starts after each row
+    covariance: Array = np.outer(ages, ages) + (cause == Cause.OFFSET) * BEND**2 * ramps @ ramps.T
+    return covariance
