@@ -103,7 +103,7 @@ class Smoother:
 
 @cache
 def _of_trend(rows: int, cause: Cause) -> Array:
-    """The covariance of a ramp. An offset's may bend, or a load that cycles would pass for a change of gain."""
+    """The covariance of a ramp. An offset's may bend, or a cycling load would pass for a change of gain."""
     ages = np.arange(1.0, rows + 1)
     ramps = (ages[:, None] - ages).clip(0)  # one starts after each row
     covariance: Array = np.outer(ages, ages) + (cause == Cause.OFFSET) * BEND**2 * ramps @ ramps.T
