@@ -75,6 +75,9 @@ class LogixPort(Port):
 
     def read(self, addresses: Sequence[str]) -> list[float]:
         with self._attempt():
+            for address in addresses:
+                if address not in self._types:
+                    self._check_bit(address)
             replies = self._plc.Read(list(addresses)) if addresses else []
             return [self._value(address, reply) for address, reply in zip(addresses, replies, strict=True)]
 
@@ -95,10 +98,21 @@ class LogixPort(Port):
                 self._plc.Close()
         self._plc = None
 
+    def _check_bit(self, address: str) -> None:
+        """pylogix does not check that the word has such a bit, and then fails without naming the tag."""
+        word, _, bit = address.rpartition(".")
+        if bit.isdecimal() and (reply := self._plc.Read(word)).Status == "Success":
+            bits = 8 * self._plc.CIPTypes[self._type_code(word)][0]
+            if type(reply.Value) is not int or int(bit) >= bits:
+                raise PortError(f"cannot read {address}: {word} has no bit {bit}")
+
+    def _type_code(self, address: str) -> int:
+        return int(self._plc.KnownTags[parse_tag_name(address)[1]][0])
+
     def _value(self, address: str, reply: Any) -> float:
         if reply.Status != "Success":
             raise PortError(f"cannot read {address}: {reply.Status}")
-        code = self._plc.KnownTags[parse_tag_name(address)[1]][0]
+        code = self._type_code(address)
         if not isinstance(reply.Value, bool) and code not in _TYPES:
             raise PortError(f"{address} is not a number or a bit")
         self._types[address] = np.dtype(bool if isinstance(reply.Value, bool) else _TYPES[code])

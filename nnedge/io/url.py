@@ -21,6 +21,8 @@ class Url:
             raise InputError(
                 "it is shown and stored, so it may not hold a login; use io.user and io.password_env"
             )
+        if "#" in io.url:
+            raise InputError("what follows '#' would be ignored; options follow '?', with '&' between them")
         if len(self._options) < len(pairs):
             raise InputError("an option stands twice; keep one")
 

@@ -16,6 +16,7 @@ from tests.running import PATIENCE, rebar_site
 def test_systemd_accepts_the_unit_and_reads_its_paths_as_text(tmp_path, folder):
     need("systemd")
     with rebar_site(tmp_path / folder) as site:
+        site.train()
         done = site.nnedge("service", "--mode", "auto", "--user", "operator")
     [unit] = site.folder.glob("nnedge-*.service")
     assert f"enable --now {unit.name}" in done.stdout
@@ -75,6 +76,8 @@ def test_it_overwrites_nothing_but_a_unit(site):
 
 
 def test_what_would_stop_each_start_is_refused_now(site):
+    refused = site.nnedge("service")
+    assert (refused.returncode, "no model yet" in refused.stderr) == (2, True)
     site.edit("heartbeat =", "# heartbeat =")
     refused = site.nnedge("service", "--mode", "auto")
     assert (refused.returncode, "io.heartbeat" in refused.stderr) == (2, True)

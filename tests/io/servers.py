@@ -103,7 +103,7 @@ def s7(folder):
 @contextmanager
 def logix(folder):
     port = free_port()
-    tags = "T=REAL[10]", "Flow=REAL", "Count=INT", "Run=BOOL"
+    tags = "T=REAL[10]", "Flow=REAL", "Count=INT", "Run=BOOL", "Words=INT[4]"
     command = sys.executable, "-m", "cpppo.server.enip", "--no-config", "-U", "-a", f"127.0.0.1:{port}", *tags
     with running(*command, stderr=subprocess.DEVNULL) as server:
         while True:

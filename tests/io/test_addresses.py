@@ -100,6 +100,7 @@ def test_runs_cover_their_places_and_no_gap(places):
         (S7, {MOVE: "DB1.DBD0:REAL", "io.enable": "DB1.DBX3.7:BOOL"}, "overlaps"),
         (UA, {READING: "Flow"}, "node id"),
         (UA, {MOVE: "ns=2;i=5", READING: "i=5;ns=2"}, "overlaps"),
+        (f"{TCP}#unit=2", {}, "would be ignored"),
         (LOGIX, {READING: "N7:0/3"}, "tag's name"),
         (LOGIX, {MOVE: "flags", "io.enable": "Flags.3"}, "overlaps"),
         (TEXT, {MOVE: "Q1", READBACK: "R1"}, "where the value goes"),

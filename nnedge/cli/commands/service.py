@@ -25,10 +25,12 @@ def command(
     import os
 
     from nnedge.config import read_plant
+    from nnedge.control.build import build_engine
     from nnedge.deploy.service import install_commands, owner_of, unit_name, unit_text
     from nnedge.errors import Failure, InputError
     from nnedge.io.link import port_of
     from nnedge.runtime.loop import require_drivable
+    from nnedge.store import Models, Store
 
     if os.name != "posix":
         raise Failure("a service needs Linux; run this command on the machine that will control the plant")
@@ -45,6 +47,9 @@ def command(
     out = out / unit_name(plant_file.resolve()) if out.is_dir() else out
     if out.suffix != ".service":
         raise InputError(f"--out {out}: a unit's name must end in .service")
+    if not build_engine(plant).ready:  # the law needs a model that matches plant.toml
+        with Store(folder) as store:
+            Models(store, plant).load()
     folder.mkdir(parents=True, exist_ok=True)
     out.write_text(text, encoding="utf-8")
 
