@@ -21,7 +21,7 @@ GROWTH = 0.6  # of each weight's logarithm, after a setpoint change that was fol
 LOAD_GROWTH = 0.15  # the same after a load, which is weaker evidence
 RETREAT = 1.0  # the same after an undamped swing, times the weight's blame
 OVERSHOOT = 0.15  # of a lobe's peak: what the next may have
-NOISE_TRAVEL = 0.01  # of the move's range: weights stop growing when sensor noise shakes it this much
+NOISE_TRAVEL = 0.01  # of the move's range: the most that sensor noise may shake it
 # Row i: how much each weight is to blame for a swing that weight i drives. More gain calms the integral's.
 BLAME = np.array([[1.6, -0.8, -0.8], [0.0, 0.9, 0.9], [0.3, 0.8, 1.0]])
 
@@ -120,8 +120,9 @@ class Neuron:
             # The error kept its sign, so every input agrees with it: the longer, the more surely.
             persistence = (1 - swing / OVERSHOOT) * (1 if before else min(last.length / 10, 1))
             change = hebb(GROWTH if last.kicked or overshot else LOAD_GROWTH, np.ones(3), persistence)
-        if self.weights[1:].sum() * self._noise > self._most_shake:
-            change = np.minimum(change, 0)
+        # A quick swing can pass for noise, so too much shake must lower the weights, and not only hold them.
+        if (shake := self.weights[1:].sum() * self._noise) > self._most_shake:
+            change = np.minimum(change, np.log(self._most_shake / shake))
         change[2] = min(change[2], change[1])  # the derivative time never grows
         self._lesson.append(change)
 
