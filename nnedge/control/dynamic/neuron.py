@@ -80,7 +80,7 @@ class Neuron:
         """The noise is the median bend, soon followed too slowly for a swing to pass for noise."""
         self._heard += 1
         self._resolution = min(self._resolution, abs(slope) or inf)
-        rate = self._heard**-0.5 if self._heard < 200 else 0.002
+        rate = self._heard**-0.5 if self._heard < 200 else 0.0004
         median = self._noise * exp(rate if abs(bend) > self._noise else -rate)
         self._noise = max(median, self._least_noise, self._resolution / 4)
 
