@@ -31,7 +31,8 @@ def check_fit(facts: Facts, image: bytes, channels: Sequence[Channel], memory: i
     lettered = facts.analog_pins >> UNO_A0  # as on an Uno
     for channel in channels:
         able = [pin for pin in range(32) if special.get(channel.kind, facts.digital_pins) >> pin & 1]
-        if channel.kind is not Kind.REGISTER and channel.pin not in able:
+        misnamed = not lettered and "a" in channel.address.lower().partition(":")[2]  # A0 would be pin 14
+        if channel.kind is not Kind.REGISTER and (misnamed or channel.pin not in able):
             pins = ", ".join(f"A{pin - UNO_A0}" if lettered and pin >= UNO_A0 else str(pin) for pin in able)
             raise InputError(f"{channel.key} = {channel.address!r}: this board has that on pins {pins}")
 

@@ -36,10 +36,13 @@ class Inverse:
         self._applied = slice(outputs, outputs + moves)
         offset, self._word = self._tag_scaling.offset[self._applied], self._tag_scaling.scale[self._applied]
         low, high = (plant.ranges(plant.manipulated.values()) - offset) / self._word
+        for name, step, word in zip(plant.manipulated, plant.max_steps, self._word, strict=True):
+            if step < word:
+                raise InputError(f"manipulated.{name}.max_step: the inverse law's least step is {word:.3g}")
         limits = [
             np.ceil(low).clip(-32768, 32767),
             np.floor(high).clip(-32768, 32767),
-            np.floor(plant.max_steps / self._word).clip(1, 65535),
+            np.floor(plant.max_steps / self._word).clip(max=65535),
         ]
         feature_words = self._tag_scaling.scale[feature_tags(outputs, network.inputs)]
         shifts = 8 + np.log2(np.outer(self._word, 1 / feature_words).ravel() / self._gain_scaling.scale)

@@ -221,3 +221,8 @@ def test_the_fallback_calms_itself_where_the_dead_time_has_grown_tenfold():
     errors, _ = rig.run(2000, 55)
     # Each time the loop has settled, the model is tried again, and swings until the PID is back.
     assert abs(errors[:600]).mean() > 40 and abs(errors).reshape(10, -1).mean(axis=1).min() < 10
+
+
+def test_the_inverse_law_refuses_a_max_step_finer_than_its_words():
+    with pytest.raises(InputError, match=r"valve\.max_step"):
+        Rig("inverse", "fixed", max_step=1e-5)
