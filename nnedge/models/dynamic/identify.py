@@ -64,7 +64,7 @@ def identify(
     table = np.hstack([inputs, clean.controlled])
     model = ProcessModel(
         parts=tuple(final.response for final in finals),
-        centre=inputs.mean(axis=0),
+        centre=inputs.mean(axis=0).clip(inputs.min(axis=0), inputs.max(axis=0)),  # exact for a constant
         scale=np.where(np.ptp(inputs, axis=0) > 0, np.ptp(inputs, axis=0) / 2, 1),
         seen=np.array([table.min(axis=0), table.max(axis=0)]),
         noise=np.array([final.noise for final in finals]),

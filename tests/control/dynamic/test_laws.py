@@ -7,11 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nnedge.config import Plant
 from nnedge.control.dynamic import horizon
 from nnedge.control.dynamic.engine import DynamicEngine
 from nnedge.control.dynamic.horizon import Horizon
 from nnedge.control.dynamic.monitor import ModelMonitor
 from nnedge.errors import InputError
+from nnedge.records import Situation
 from tests.control.dynamic.rig import Rig, history, plant
 
 MODEL_LAWS = [("predictive", "float"), ("inverse", "float"), ("inverse", "fixed")]
@@ -226,3 +228,16 @@ def test_the_fallback_calms_itself_where_the_dead_time_has_grown_tenfold():
 def test_the_inverse_law_refuses_a_max_step_finer_than_its_words():
     with pytest.raises(InputError, match=r"valve\.max_step"):
         Rig("inverse", "fixed", max_step=1e-5)
+
+
+@pytest.mark.parametrize("precision", ["float", "fixed"])
+def test_the_inverse_law_ignores_a_disturbance_that_stood_still_in_the_history(precision):
+    tables = plant({"law": "inverse"}, {"precision": precision}).model_dump(exclude_unset=True)
+    engine = DynamicEngine(Plant.model_validate(tables | {"disturbances": {"feed": {"range": [0, 100]}}}))
+    recorded = history()
+    # The mean of this constant is not quite the constant.
+    engine.fit(replace(recorded, disturbances=np.full((len(recorded), 1), 20.1)), lambda done: None)
+    rest = np.array([50.0])
+    for number in range(1, 60):
+        feed = np.array([20.1 if number < 30 else 35.0])
+        assert engine.decide(Situation(number, rest, feed, rest, rest)).moves == pytest.approx(50, abs=0.01)
