@@ -81,6 +81,10 @@ class Hypothesis:
         """The changes that are in the plant, and not in its sensors."""
         return [change for change in self.changes if change.cause >= Cause.OFFSET]
 
+    def alters_gains_beyond(self, other: "Hypothesis") -> bool:
+        new_jump = any(jump.cause != Cause.OFFSET and jump not in other.changes for jump in self.jumps)
+        return new_jump or self.inflation > other.inflation or self.drift.cause != Cause.OFFSET
+
     def penalty(self) -> float:
         return sum(change.penalty() for change in self.changes) + INFLATION_PENALTY * (self.inflation > 1)
 

@@ -1,6 +1,7 @@
 """The learner network: a Kalman filter on the forward model's parameters, fed through the sample buffer."""
 
 import copy
+from dataclasses import replace
 from itertools import pairwise
 from typing import Self
 
@@ -23,6 +24,8 @@ LONGEST_REST = 8  # samples
 ERROR_GOAL = 2.5  # standard deviations of the noise
 LEAST_NOISE = 0.1  # tolerances: the model's own misfit is noise too
 NOISE_MEMORY = 40  # samples
+QUICK_LOAD = 0.1  # tolerances a part
+EXCITED = 10  # times a load's change per part: what setpoints and conditions must ask for, to show a gain
 REVISIONS = 4  # of the hypothesis in one round
 
 
@@ -146,6 +149,8 @@ class Learner:
 
         others = [pair for row in suspects for pair in other_changes(held, row, smoother.errors)]
         others += [(Cause.OFFSET, other) for other in other_drifts(held)]
+        if self._only_feedback_moves(window):
+            others = [(cause, other) for cause, other in others if not other.alters_gains_beyond(held)]
         # The best for each cause is then judged again, about its own parameters.
         leaders: dict[Cause, Hypothesis] = {}
         for cause, other in sorted(others, key=lambda pair: cost(pair[1], smoother)):
@@ -153,6 +158,15 @@ class Learner:
         rivals = [(it, self._relinearised(plain, window, it)) for it in leaders.values() if it != held]
         best = min([(held, smoother), *rivals], key=lambda pair: cost(*pair))
         return None if best[0] is held else best
+
+    def _only_feedback_moves(self, window: Recording) -> bool:
+        """Whether the moves merely mirror a quick load. Then they say nothing of any gain."""
+        drift = self.hypothesis.drift
+        if drift.cause != Cause.OFFSET or drift.size < QUICK_LOAD:
+            return False
+        still = replace(window, manipulated=np.tile(window.manipulated.mean(axis=0), (len(window), 1)))
+        demand = (np.asarray(window.setpoints) - self.model.predict(inputs_of(still))) / self.tolerances
+        return bool(np.ptp(demand, axis=0).max() < EXCITED * drift.size)
 
     def _relinearised(self, smoother: Smoother, window: Recording, hypothesis: Hypothesis) -> Smoother:
         """Results are linear in the weights but not in the wear, so a jump in that takes two Newton steps."""
