@@ -126,8 +126,7 @@ def _grams(fit: Fit, data: Data) -> Array:
         if data.whiten:
             filtering = 1 / MEMORIES, fit.shares, np.empty(len(MEMORIES) * width)
             lib.nn_whiten(pointer(jacobian), len(jacobian), width, *map(pointer, filtering))
-        jacobian[~data.used[rows]] = 0
-        others = extra[rows] * data.used[rows, None]
+        jacobian, others = jacobian[data.used[rows]], extra[rows][data.used[rows]]
         gram[:width, :width] = jacobian.T @ jacobian
         gram[width:, :width] = others.T @ jacobian
         gram[:width, width:] = gram[width:, :width].T
