@@ -1,7 +1,6 @@
 """The learner network: a Kalman filter on the forward model's parameters, fed through the sample buffer."""
 
 import copy
-from dataclasses import replace
 from itertools import pairwise
 from typing import Self
 
@@ -25,7 +24,7 @@ ERROR_GOAL = 2.5  # standard deviations of the noise
 LEAST_NOISE = 0.1  # tolerances: the model's own misfit is noise too
 NOISE_MEMORY = 40  # samples
 QUICK_LOAD = 0.1  # tolerances a part
-EXCITED = 10  # times a load's change per part: what setpoints and conditions must ask for, to show a gain
+STEADY = 0.25  # of a condition's spread in the history
 REVISIONS = 4  # of the hypothesis in one round
 
 
@@ -160,13 +159,13 @@ class Learner:
         return None if best[0] is held else best
 
     def _only_feedback_moves(self, window: Recording) -> bool:
-        """Whether the moves merely mirror a quick load. Then they say nothing of any gain."""
+        """Whether the moves merely mirror a quick load, on one product. Then they say nothing of any gain."""
         drift = self.hypothesis.drift
         if drift.cause != Cause.OFFSET or drift.size < QUICK_LOAD:
             return False
-        still = replace(window, manipulated=np.tile(window.manipulated.mean(axis=0), (len(window), 1)))
-        demand = (np.asarray(window.setpoints) - self.model.predict(inputs_of(still))) / self.tolerances
-        return bool(np.ptp(demand, axis=0).max() < EXCITED * drift.size)
+        spreads = self.model.network.scaling[0].scale[: window.disturbances.shape[1]]
+        one_product = (np.ptp(window.disturbances, axis=0) < STEADY * spreads).all()
+        return bool(one_product and (np.ptp(np.asarray(window.setpoints), axis=0) < self.tolerances).all())
 
     def _relinearised(self, smoother: Smoother, window: Recording, hypothesis: Hypothesis) -> Smoother:
         """Results are linear in the weights but not in the wear, so a jump in that takes two Newton steps."""
