@@ -1,22 +1,41 @@
 import pkgutil
 import re
+import shlex
+from importlib import import_module
 
 import pytest
+import typer
 
 from nnedge.cli import commands
 from nnedge.config import Controlled, Manipulated, parse_plant
 from nnedge.config.section import Section
+from nnedge.io.layout import ports_of, require_time_outs
 from tests.rigs import ROOT
 from tools.walk.manual import blocks
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 MANUAL = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+PLANTS = [(page, text) for page in PAGES for text in blocks(page, "toml") if "[process]" in text]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def command_lines(page):
+    lines = "".join(blocks(page, "sh")).splitlines()
+    return [
+        shlex.split(line.removesuffix("&"), comments=True) for line in lines if line.startswith("nnedge ")
+    ]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8")):
-        assert (page.parent / target).exists(), target
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text(encoding="utf-8")):
+        target = page.parent / (file or page.name)
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
 
 
 def test_the_readme_lists_every_page():
@@ -32,5 +51,21 @@ def test_every_command_and_key_is_described():
         assert [key for key in table.model_fields if not re.search(rf"[`.\[\n]{key}\b", MANUAL)] == []
 
 
-def test_the_sample_configuration_is_valid():
-    assert parse_plant(blocks(ROOT / "docs" / "configuration.md", "toml")[0]).io.trigger
+@pytest.mark.parametrize(("page", "text"), PLANTS, ids=[page.name for page, _ in PLANTS])
+def test_each_job_has_a_plant_that_may_go_to_auto(page, text):
+    plant = parse_plant(text)
+    assert ports_of(plant)  # checks every URL and address, and opens nothing
+    require_time_outs(plant)
+    for words in command_lines(page):
+        if "--bounds" in words:
+            bounded = {word.partition("=")[0] for word in words if "=" in word}
+            assert plant.manipulated.keys() <= bounded <= plant.tags.keys()
+
+
+def test_the_commands_that_are_shown_can_be_parsed():
+    lines = [words for page in PAGES for words in command_lines(page)]
+    assert lines
+    for _, name, *arguments in lines:
+        app = typer.Typer()
+        app.command()(import_module(f"{commands.__name__}.{name}").command)
+        typer.main.get_command(app).make_context(name, arguments)
