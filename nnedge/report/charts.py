@@ -1,4 +1,4 @@
-"""Charts as plain data for plotly.js. Tag names stay in captions, since plotly reads text as markup."""
+"""Charts as plain data for `web/static/chart.js`."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,7 +22,7 @@ class Chart:
     axis: str  # what runs along it
     traces: list[Trace]
     marks: list[float] = field(default_factory=list)  # upright lines
-    span: list[float] | None = None  # of the upright axis, if it is shared
+    scale: list[float] | None = None  # of the upright axis, if it is shared
 
 
 def line(x: ArrayLike, y: Array, name: str, colour: str, breaks: ArrayLike = (), **style: object) -> Trace:
@@ -38,26 +38,27 @@ def line(x: ArrayLike, y: Array, name: str, colour: str, breaks: ArrayLike = (),
         "x": _plain(np.insert(np.asarray(x, float)[kept], cuts, np.nan)),
         "y": _plain(np.insert(y[kept], cuts, np.nan)),
         "name": name,
-        "mode": "lines",
-        "line": {"color": colour, "width": 1.5, **style},
+        "colour": colour,
+        **style,
     }
 
 
 def dots(x: Array, y: Array, name: str) -> Trace:
     present = np.flatnonzero(np.isfinite(x + y))
     kept = present[np.union1d(_extremes(x[present]), _extremes(y[present]))]
-    marker = {"color": BLUE, "size": 5, "opacity": 0.6}
-    return {"x": _plain(x[kept]), "y": _plain(y[kept]), "name": name, "mode": "markers", "marker": marker}
+    look = {"name": name, "colour": f"{BLUE}b0", "dots": True, "width": 4}
+    return {"x": _plain(x[kept]), "y": _plain(y[kept]), **look}
 
 
 def histogram(values: Array) -> Trace:
     varies = np.ptp(values) > 1e-9 * abs(values[0])
-    counts, edges = np.histogram(values, 30) if varies else ([len(values)], values[[0, 0]])
+    counts, edges = np.histogram(values, 30) if varies else np.histogram(values[[0] * len(values)], 1)
     return {
-        "type": "bar",
-        "x": _plain((edges[1:] + edges[:-1]) / 2),
-        "y": _plain(counts),
-        "marker": {"color": BLUE},
+        "x": _plain(edges),
+        "y": _plain([*counts, 0]),
+        "base": [0] * len(edges),
+        "name": "",
+        "colour": BLUE,
     }
 
 

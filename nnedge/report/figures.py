@@ -65,11 +65,11 @@ class Figures:
         charts: dict[str, list[Chart]] = {}
         for index, target in enumerate(self.plant.controlled):
             every = np.array([curve[0][:, index] for *_, curves in tried.values() for curve in curves])
-            span = [float(every.min() - np.ptp(every) / 20), float(every.max() + np.ptp(every) / 20)]
+            scale = [float(every.min() - np.ptp(every) / 20), float(every.max() + np.ptp(every) / 20)]
             charts[target] = []
             for name, (x, axis, curves) in tried.items():
                 traces = [line(x, values[:, index], label, colour) for values, label, colour in curves]
-                charts[target].append(Chart(name, self.titles[name], axis, traces, span=span))
+                charts[target].append(Chart(name, self.titles[name], axis, traces, scale=scale))
         return charts
 
     def _response(self, trials: StaticTrials | DynamicTrials, column: int) -> tuple[Array, str, list[_Curve]]:
@@ -90,15 +90,14 @@ class Figures:
         x, axis = self._axis(len(loop.setpoints))
         runs = list(zip(loop.runs, (BLUE, ORANGE), strict=False))[::-1]
         for index, name in enumerate(self.plant.controlled):
-            others = [
-                line(x[: loop.start_up], run.controlled[:, index], "", GREY) | {"showlegend": False}
-                for run in loop.others
-            ]
+            others = [line(x[: loop.start_up], run.controlled[:, index], "", GREY) for run in loop.others]
             goals = [("setpoint", loop.setpoints[:, index])]
             goals += [("limit", np.full(len(x), end)) for end in self.plant.limits[:, index]]
-            aims = [line(x, y, word, BLACK, dash="dot", shape="hv") for word, y in goals if np.isfinite(y[0])]
+            aims = [
+                line(x, y, word, BLACK, dash="dot", hold="next") for word, y in goals if np.isfinite(y[0])
+            ]
             traces = [line(x, run.controlled[:, index], run.law, colour) for run, colour in runs]
             yield Chart(name, self.titles[name], axis, [*others, *aims, *traces])
         for index, name in enumerate(self.plant.manipulated):
-            traces = [line(x, run.moves[:, index], run.law, colour, shape="hv") for run, colour in runs]
+            traces = [line(x, run.moves[:, index], run.law, colour, hold="next") for run, colour in runs]
             yield Chart(name, self.titles[name], axis, traces)

@@ -4,7 +4,6 @@ from datetime import datetime
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from plotly.offline import get_plotlyjs
 
 from nnedge import quantities
 from nnedge.archive import State
@@ -54,7 +53,7 @@ def write_report(
         responses=figures.responses(trials),
         max_inputs=MAX_INPUTS,
         folded=list(plant.disturbances) if len(plant.disturbances) > _OPEN_DISTURBANCES else [],
-        plotly=get_plotlyjs(),
+        chart_script=(Path(__file__).parents[1] / "web/static/chart.js").read_text("utf-8"),
     )
     path.write_text(page, encoding="utf-8", errors="replace")
     return verdict

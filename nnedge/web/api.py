@@ -3,7 +3,6 @@
 import secrets
 import socket
 from collections.abc import Awaitable, Callable
-from importlib.resources import files
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, Protocol
@@ -15,7 +14,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware
 from starlette.requests import Request
-from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
@@ -27,9 +26,8 @@ MAX_TREND = 35 * 86_400  # seconds
 MAX_SEARCH = 200  # characters
 STATIC = Path(__file__).with_name("static")
 _HEADERS = {
-    # Plotly styles its charts inline; no script may be inline.
-    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
-    "img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'",
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; "
+    "base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }
@@ -83,7 +81,6 @@ def loop_routes(source_of: Callable[[Request], Source], token: str) -> list[Base
     def metrics(request: Request) -> Response:
         return Response(exposition(source_of(request).status()), media_type=CONTENT_TYPE_LATEST)
 
-    plotly = str(files("plotly") / "package_data" / "plotly.min.js")
     return [
         Route("/api/status", lambda request: JSONResponse(source_of(request).status())),
         Route("/api/trend", trend),
@@ -94,7 +91,6 @@ def loop_routes(source_of: Callable[[Request], Source], token: str) -> list[Base
         Route("/api/assessment", lambda request: JSONResponse(source_of(request).assessment())),
         Route("/api/set", change, methods=["POST"]),
         Route("/metrics", metrics),
-        Route("/plotly.js", lambda _: FileResponse(plotly)),
         Mount("/", StaticFiles(directory=STATIC, html=True)),
     ]
 

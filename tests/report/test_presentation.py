@@ -106,14 +106,34 @@ def test_on_a_phone_no_table_is_cut_and_a_swipe_scrolls(report):
         assert page.evaluate(f"{CUT}.length") == 0
         chart = page.locator(".chart").first
         chart.evaluate("chart => chart.scrollIntoView({block: 'center'})")
+        span = chart.evaluate("chart => chart.span")
         top, touch = page.evaluate("scrollY"), page.context.new_cdp_session(page)
         for step, kind in enumerate(["touchStart", *["touchMove"] * 8]):
             point = {"x": 200 + 3 * step, "y": 450 - 15 * step}
             touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point]})
         touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
         while page.evaluate("scrollY") <= top:
-            assert chart.evaluate("chart => chart.layout.yaxis.autorange")
-        assert chart.evaluate("chart => chart.layout.yaxis.autorange")
+            assert chart.evaluate("chart => chart.span") == span
+        assert chart.evaluate("chart => chart.span") == span
+
+
+def test_a_chart_tells_its_values_and_zooms(fitted, report):
+    need("browser")
+    with chromium() as browser:
+        page = browser.new_page()
+        page.goto(report.as_uri())
+        chart = page.locator(".chart").first
+        chart.scroll_into_view_if_needed()
+        box, (_, hours) = chart.locator("svg").first.bounding_box(), chart.evaluate("chart => chart.span")
+        page.mouse.move(box["x"] + box["width"] / 4, box["y"] + 50)
+        value, at = map(float, page.locator("output").first.inner_text().split(" at "))
+        assert value == pytest.approx(fitted[1].recording.controlled[round(6 * at), 0])
+        page.mouse.down()
+        page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 50)
+        page.mouse.up()
+        assert chart.evaluate("chart => chart.span") == pytest.approx([hours / 4, hours / 2], rel=0.02)
+        chart.dblclick()
+        assert chart.evaluate("chart => chart.span") == [0, hours]
 
 
 def test_on_paper_each_chart_stays_in_its_place(report):
@@ -121,9 +141,9 @@ def test_on_paper_each_chart_stays_in_its_place(report):
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1400, "height": 900})
         page.goto(report.as_uri())
-        page.evaluate("dispatchEvent(new Event('beforeprint'))")
         page.emulate_media(media="print")
         page.set_viewport_size({"width": 700, "height": 900})  # A4, less its margins
         spare = "chart => chart.clientWidth - chart.querySelector('svg').getBoundingClientRect().width"
-        assert all(0 <= chart.evaluate(spare) <= 20 for chart in page.locator(".chart").all())
+        assert {chart.evaluate(spare) for chart in page.locator(".chart").all()} == {72}  # for the labels
+        assert page.evaluate("document.documentElement.scrollWidth") <= 700
         assert page.evaluate(f"{CUT}.length") == 0

@@ -21,7 +21,7 @@ def browser():
 
 @pytest.fixture(scope="module")
 def tab(browser):
-    """In a zone that is not UTC, with a touch screen. The tests share it, as loading Plotly is slow."""
+    """In a zone that is not UTC, with a touch screen. The tests share it."""
     page, errors = browser.new_page(timezone_id="America/New_York", has_touch=True), []
     page.set_default_timeout(PATIENCE * 1000)
     page.on("pageerror", lambda error: errors.append(error))

@@ -139,7 +139,7 @@ def test_a_stalled_client_or_a_dead_server_never_disturbs_control(site):
         socket.create_connection((address.hostname, address.port)) as stalled,
         socket.create_connection(("127.0.0.1", address_of(site.state)["loop_port"])),
     ):
-        stalled.sendall(b"GET /plotly.js HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        stalled.sendall(b"GET /chart.js HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert fetch(site, "/api/status")["in_control"]
         [server] = servers_of(site)
         os.kill(server, signal.SIGKILL)

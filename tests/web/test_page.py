@@ -109,8 +109,8 @@ def until(page, condition):
 
 def spans(page):
     """The stretch of time on each chart, once all are drawn."""
-    until(page, f"{CHARTS}.filter((chart) => chart.layout).length == 7")
-    return {tuple(span) for span in page.evaluate(f"{CHARTS}.map((chart) => chart.layout.xaxis.range)")}
+    until(page, f"{CHARTS}.filter((chart) => chart.span).length == 7")
+    return {tuple(span) for span in page.evaluate(f"{CHARTS}.map((chart) => chart.span)")}
 
 
 def held_span(page, seconds):
@@ -133,13 +133,15 @@ def test_an_upset_of_an_hour_ago_is_found_and_shown_in_the_browsers_zone(page, s
     page.get_by_label("Time shown").select_option("1 hour")
     click(page, in_new_york(site.upset))
     start, end = eventually(lambda: (span := held_span(page, 3600))[1] < site.upset + 1900 and span)
-    axis = page.evaluate(f"{CHARTS}[0].layout.xaxis")
-    labels = first_chart(page).locator(".xtick").all_text_contents()
-    assert [label[:5] for label in labels] == [in_new_york(tick)[11:16] for tick in axis["tickvals"]]
+    ticks = [
+        (tick.text_content(), tick.get_attribute("x")) for tick in first_chart(page).locator(".tick").all()
+    ]
+    times = [round(start + (end - start) * float(x.rstrip("%")) / 100) for _, x in ticks]
+    assert times and [f"{label[:5]}:00" for label, _ in ticks] == [in_new_york(at)[11:] for at in times]
     for chart, value in ((0, 777), (3, 33)):  # the second is a disturbance
-        *_, line, marks = page.evaluate(f"{CHARTS}[{chart}].data")
+        *_, line, _, _, alarms = page.evaluate(f"{CHARTS}[{chart}].data")
         assert line["x"][line["y"].index(value)] == pytest.approx(site.upset, abs=6)
-        assert site.upset in marks["x"]
+        assert site.upset in alarms["x"]
 
     box = first_chart(page).bounding_box()
     across = 56 + (box["width"] - 70) * (site.upset - start) / (end - start)
@@ -159,14 +161,17 @@ def test_a_zoom_stays_on_all_charts_with_finer_data_and_a_way_back(page, site):
     page.mouse.move(box["x"] + 0.8 * box["width"] + (box["width"] - 70) / 16, box["y"] + 60, steps=3)
     page.mouse.up()
     span = held_span(page, 1800)
-    times = page.evaluate(f"{CHARTS}[0].data.at(-2).x")
+    times = page.evaluate(f"{CHARTS}[0].data.at(-4).x")
     assert len(times) > 1000 and times[0] == pytest.approx(span[0], abs=5)
 
     with page.expect_response(re.compile("api/trend")):  # a redraw, as when the live window is changed
         page.evaluate("import('./timeline.js').then(({ timeline }) => timeline.onchange())")
     made = len(site.parts)
     eventually(lambda: len(site.parts) > made + 30)
-    assert spans(page) == {span} and page.evaluate(f"{CHARTS}.every((chart) => chart.layout.yaxis.autorange)")
+    assert spans(page) == {span}
+    low, high = page.evaluate(f"{CHARTS}[0].scale")
+    values = page.evaluate(f"{CHARTS}[0].data.at(-4).y.filter(Number.isFinite)")
+    assert low < min(values) < max(values) < high and high - low < 2 * np.ptp(values) + 20
 
     page.locator("#charts").press("+")
     start, _ = held_span(page, 900)
@@ -352,7 +357,7 @@ def test_watching_the_demo_to_its_end(page):
             page.goto(next(found[0] for line in demo.stdout if (found := re.search(r"http://\S+", line))))
             expect(page.locator("#summary")).to_have_text(IN_CONTROL)
             expect(page.locator("output").first).to_have_text(re.compile(r"619\.|620\."))
-            expect(first_chart(page).locator("path.js-line")).not_to_have_count(0)
+            expect(first_chart(page).locator("path.trace")).not_to_have_count(0)
         finally:
             demo.terminate()
             demo.communicate()

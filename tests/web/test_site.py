@@ -145,7 +145,7 @@ def test_one_page_and_one_token_serve_a_machines_loops(page, works):
         enter(page, "New setpoint of Ts", 615)
         give_token(page, works.folder / "site.state")
         expect(page.get_by_text("Setpoint 615")).to_be_visible()
-        expect(first_chart(page).locator("path.js-line")).not_to_have_count(0)
+        expect(first_chart(page).locator("path.trace")).not_to_have_count(0)
         page.get_by_role("link", name="All loops").click()
         expect_struck(row(page, "kiln").get_by_text("setpoint 615"), False)
         with hung(works.kiln):
@@ -169,7 +169,7 @@ def test_a_broker_shows_many_machines_and_carries_changes_where_allowed(page, wo
         expect(page.locator("#events")).to_contain_text(
             "A command from the broker set the setpoint of Ts to 617"
         )
-        expect(first_chart(page).locator("path.js-line")).not_to_have_count(0)
+        expect(first_chart(page).locator("path.trace")).not_to_have_count(0)
         page.get_by_role("link", name="All loops").click()
         page.get_by_role("link", name="kiln").click()
         enter(page, "New setpoint of Ts", 617)

@@ -99,7 +99,7 @@ def from_the_page(url: str) -> Timings:
     with chromium() as browser:
         page, began = browser.new_page(), time.perf_counter()
         page.goto(url)
-        page.wait_for_selector(".chart path.js-line", state="attached")
+        page.wait_for_selector(".chart path.trace", state="attached")
         yield "The page, until its trends are drawn", time.perf_counter() - began
 
 

@@ -84,7 +84,7 @@ def tabs(folder: Path, count: int) -> Iterator[list[Page]]:
         pages = [browser.new_page() for _ in range(count)]
         for page in pages:
             page.goto(address_of(folder)["url"])
-            page.wait_for_selector(".chart path.js-line", state="attached")
+            page.wait_for_selector(".chart path.trace", state="attached")
         yield pages
 
 
@@ -110,7 +110,7 @@ def time_trend(folder: Path) -> float:
         began = time.monotonic()
         page.select_option("#window", "2419200")
         page.wait_for_function(
-            f"() => document.querySelector('.chart').data.some(t => t.y.includes({SPIKE}))"
+            f"() => document.querySelector('.chart').data.some(t => t.y?.includes({SPIKE}))"
         )
         return time.monotonic() - began
 

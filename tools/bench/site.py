@@ -89,7 +89,7 @@ def five_loops(folder: Path) -> tuple[Plant, dict[str, Any]]:
         site, page = stack.enter_context(site_page(folder, *names))
         for name in names:
             page.get_by_role("link", name=name).click()
-            page.wait_for_selector(".chart path.js-line", state="attached")
+            page.wait_for_selector(".chart path.trace", state="attached")
             page.get_by_role("link", name="All loops").click()
         shared = sum(megabytes(pid, "Pss") for pid in (site, *pids))
         # Other programs may share the libraries, and so lower the first figure. The second counts them once.

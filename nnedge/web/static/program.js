@@ -1,8 +1,8 @@
 // The program: its buttons, and its drawing. That is of the run so far and what is to come, or of the model's word on one.
 
+import { BLUE, INK, plot, SOFT } from "./chart.js";
 import { ask } from "./commands.js";
 import { $, clock, element, fill, get, notice } from "./dom.js";
-import { axis, BLUE, INK, LOOK, SOFT } from "./look.js";
 
 const QUESTIONS = {
   pause: () => "Pause the program? The setpoint stays where it is, for as long as the pause lasts.",
@@ -19,20 +19,20 @@ const active = () => Boolean(status.program?.actions.length);
 function draw(name, lines) {
   const tag = status.controlled[name], end = Math.max(...lines.map(([, points]) => points.at(-1)?.[0] ?? 0));
   const [unit, size] = [["days", 86400, 4], ["hours", 3600, 2], ["minutes", 60, 2]].find(([, size, least]) => end >= least * size) ?? ["seconds", 1];
-  const shown = lines.filter(([, points]) => points.length), signs = { solid: "—", dash: "╌", dot: "┈" };
+  const shown = lines.filter(([, points]) => points.length), signs = { dash: "╌", dot: "┈" };
   $("#program b").textContent = `${tag.unit ? `${name}, ${tag.unit}` : name}, over ${unit}`;
-  $("#program .key").textContent = shown.map(([name, , { dash }]) => `${signs[dash]} ${name}`.replaceAll(" ", "\u00a0")).join("  ");
+  $("#program .key").textContent = shown.map(([name, , { dash }]) => `${signs[dash] ?? "—"} ${name}`.replaceAll(" ", "\u00a0")).join("  ");
   const traces = shown.map(([name, points, style]) => (
-    { name, x: points.map(([time]) => time / size), y: points.map(([, value]) => value), mode: "lines", line: { width: 1.6, ...style } }
+    { name, x: points.map(([time]) => time / size), y: points.map(([, value]) => value), ...style }
   ));
-  Plotly.react($("#program .chart"), traces, { ...LOOK, xaxis: axis({ rangemode: "tozero" }), yaxis: axis() }, { staticPlot: true, responsive: true });
+  plot($("#program .chart"), traces, { span: [0, end / size || 1] });
 }
 
 function drawRun({ seconds, controlled, setpoints, ahead }) {
   const now = seconds.at(-1) ?? 0, paired = (values) => values.map((value, i) => [seconds[i], value]);
   draw(status.program.tag, [
-    ["program", [...paired(setpoints), ...ahead.map(([time, value]) => [now + time, value])], { color: SOFT, dash: "dash" }],
-    ["measured", paired(controlled), { color: INK, dash: "solid", width: 2.2 }],
+    ["program", [...paired(setpoints), ...ahead.map(([time, value]) => [now + time, value])], { colour: SOFT, dash: "dash" }],
+    ["measured", paired(controlled), { colour: INK, width: 2.2 }],
   ]);
 }
 
@@ -43,7 +43,7 @@ async function fetchAndDraw() {
   notice("#outlook", word?.message);
   $("#outlook").className = word?.keeps === false ? "noted warning" : "";
   $("#program figure").hidden = !(word || status.program);
-  if (word) draw(word.tag, [["schedule", word.schedule, { color: SOFT, dash: "dash" }], ["by the model", word.expected, { color: BLUE, dash: "dot", width: 2.2 }]]);
+  if (word) draw(word.tag, [["schedule", word.schedule, { colour: SOFT, dash: "dash" }], ["by the model", word.expected, { colour: BLUE, dash: "dot", width: 2.2 }]]);
   else if (status.program) drawRun(course ?? { seconds: [], controlled: [], setpoints: [], ahead: status.program.ahead });
   $("#runs").hidden = !runs.length;
   fill($("#runs ol"), runs.map(({ message, ...run }) => run), ({ run, time, name, phase }) => element("li", [

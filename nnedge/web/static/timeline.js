@@ -1,12 +1,10 @@
 // The stretch of time that all charts show, and the mouse, finger and keys that change it.
 
+import { follow } from "./chart.js";
 import { $, clock, notice } from "./dom.js";
 
-export const MARGIN = { l: 56, r: 14, t: 6, b: 38 }; // pixels around each plot
 const SHORTEST = 2, LONGEST = 35 * 86400; // seconds
-const LEAST_DRAG = 12; // pixels
-const charts = $("#charts"), selection = $("#selection");
-let dragFrom = null;
+const charts = $("#charts");
 
 // `held` is [from, to] while the operator looks at the past, and `drawn` is what the charts show.
 export const timeline = { held: null, drawn: [0, 1], now: 0, onchange() {}, onpoint() {} };
@@ -34,39 +32,7 @@ export function lookAt(time) {
   $("#trends").scrollIntoView();
 }
 
-const offsetOf = (event) => event.clientX - charts.getBoundingClientRect().left;
-
-function timeAt(offset) {
-  const [from, to] = timeline.drawn, share = (offset - MARGIN.l) / (charts.clientWidth - MARGIN.l - MARGIN.r);
-  return from + (to - from) * Math.min(1, Math.max(0, share));
-}
-
-function endDrag() {
-  dragFrom = null;
-  selection.hidden = true;
-}
-
-charts.onpointerdown = (event) => {
-  if (event.button) return;
-  dragFrom = offsetOf(event);
-  charts.setPointerCapture(event.pointerId);
-  timeline.onpoint(event, timeAt(dragFrom));
-};
-charts.onpointermove = (event) => {
-  const offset = offsetOf(event);
-  timeline.onpoint(event, timeAt(offset));
-  if (dragFrom === null) return;
-  selection.hidden = false;
-  Object.assign(selection.style, { left: `${Math.min(offset, dragFrom)}px`, width: `${Math.abs(offset - dragFrom)}px` });
-};
-charts.onpointerup = (event) => {
-  if (dragFrom !== null && Math.abs(offsetOf(event) - dragFrom) >= LEAST_DRAG) {
-    const [one, other] = [dragFrom, offsetOf(event)].map(timeAt);
-    hold((one + other) / 2, Math.abs(one - other));
-  }
-  endDrag();
-};
-charts.onpointercancel = endDrag;
+follow(charts, (event, time) => timeline.onpoint(event, time), (from, to) => hold((from + to) / 2, to - from));
 charts.ondblclick = $("#window").onchange = () => show(null);
 
 const KEYS = {

@@ -1,7 +1,7 @@
-// One chart per tag. Time is plain seconds here, as Plotly's dates know no zone and no change of the clocks.
+// One chart per tag.
 
+import { BLUE, INK, plot, SOFT } from "./chart.js";
 import { $, amount, clock, copyOf, element, get, gravestFirst } from "./dom.js";
-import { axis, BLUE, INK, LOOK, SOFT } from "./look.js";
 import { timeline } from "./timeline.js";
 
 const COLOURS = { info: BLUE, warning: "#d99a00", alarm: "#b3161c" };
@@ -9,15 +9,14 @@ const TICK_STEPS = [1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600,
 const figures = new Map();
 let status, trend, due = 0, asked = 0;
 
-function timeAxis([from, to]) {
+function timeTicks([from, to]) {
   const room = Math.max(3, $("#charts").clientWidth / 110), zone = new Date(from * 1000).getTimezoneOffset() * 60;
-  const step = TICK_STEPS.find((each) => (to - from) / each <= room) ?? TICK_STEPS.at(-1), tickvals = [];
-  for (let time = Math.ceil((from - zone) / step) * step + zone; time <= to; time += step) tickvals.push(time);
-  const ticktext = tickvals.map((time, i) => {
-    const [day, hour] = clock(time).split(" "), newDay = !i || !clock(tickvals[i - 1]).startsWith(day);
-    return (step < 60 ? hour : hour.slice(0, 5)) + (newDay ? `<br>${day}` : "");
+  const step = TICK_STEPS.find((each) => (to - from) / each <= room) ?? TICK_STEPS.at(-1), times = [];
+  for (let time = Math.ceil((from - zone) / step) * step + zone; time <= to; time += step) times.push(time);
+  return times.map((time, i) => {
+    const [day, hour] = clock(time).split(" "), newDay = !i || !clock(times[i - 1]).startsWith(day);
+    return [time, step < 60 ? hour : hour.slice(0, 5), newDay ? day : ""];
   });
-  return axis({ type: "linear", range: [from, to], tickvals, ticktext, tickangle: 0 });
 }
 
 // `lines` are named in the hover box; `more` are only drawn.
@@ -27,19 +26,13 @@ function draw(name, tag, key, lines, more = []) {
     $("b", figures.get(name)).textContent = tag.unit ? `${name}, ${tag.unit}` : name;
     $("#charts").append(figures.get(name));
   }
-  const figure = Object.assign(figures.get(name), { tag, lines }), events = gravestFirst(trend.events).toReversed();
+  const figure = Object.assign(figures.get(name), { tag, lines });
   $(".key", figure).textContent = key;
   figure.classList.toggle("low", name in status.disturbances);
-  const marks = {
-    name: "events", x: events.map(({ time }) => time), y: events.map(() => 0.95), yaxis: "y2", mode: "markers",
-    marker: { symbol: "triangle-down", color: events.map(({ level }) => COLOURS[level]), size: 10 },
-  };
-  Plotly.react($(".chart", figure), [...more, ...lines, marks], {
-    ...LOOK,
-    xaxis: timeAxis(timeline.drawn),
-    yaxis: axis(),
-    yaxis2: { overlaying: "y", range: [0, 1], visible: false },
-  }, { staticPlot: true, responsive: true });
+  const marks = Object.entries(COLOURS).map(([level, colour]) => (
+    { x: trend.events.filter((event) => event.level === level).map(({ time }) => time), sign: "▾", colour }
+  ));
+  plot($(".chart", figure), [...more, ...lines, ...marks], { span: timeline.drawn, ticks: timeTicks(timeline.drawn) });
 }
 
 function drawAll(seconds) {
@@ -47,36 +40,33 @@ function drawAll(seconds) {
   const forecastOf = (tag) => (timeline.held || status.stale ? [] : tag.forecast);
   const longest = Math.max(...Object.values(status.controlled).map((tag) => forecastOf(tag).length));
   const end = Math.max(trend.now, last + Math.min(longest * spacing, seconds / 3)) + seconds / 50;
-  const line = (name, y, style, more) => ({ name, x: trend.time, y, mode: "lines", line: { width: 1.4, ...style }, ...more });
+  const line = (name, y, style) => ({ name, x: trend.time, y, ...style });
   timeline.drawn = timeline.held ?? [trend.now - seconds, end];
 
   for (const [name, tag] of Object.entries(status.controlled)) {
     const setpoints = trend.setpoints[name], forecast = forecastOf(tag);
-    const edge = (by, more) => line("", setpoints.map((value) => (value === null ? value : value + by)), { width: 0, shape: "hv" }, more);
-    const band = tag.tolerance ? [edge(-tag.tolerance), edge(tag.tolerance, { fill: "tonexty", fillcolor: "#f9fafa" })] : [];
-    const predicted = line("predicted", forecast, { color: BLUE, dash: "dot", width: 2 }, {
-      x: forecast.map((_, i) => last + (i + 1) * (spacing || seconds / 100)), mode: spacing ? "lines" : "markers", marker: { color: BLUE },
+    const edge = (by) => setpoints.map((value) => (value === null ? value : value + by));
+    const band = tag.tolerance ? [line("band", edge(tag.tolerance), { base: edge(-tag.tolerance), colour: "#f9fafa" })] : [];
+    const predicted = line("predicted", forecast, {
+      x: forecast.map((_, i) => last + (i + 1) * (spacing || seconds / 100)), colour: BLUE, ...(spacing ? { dash: "dot", width: 2 } : { dots: true, width: 6 }),
     });
-    const results = tag.sampled?.results ?? [], shown = tag.sampled?.band ? "estimated" : "measured";
-    const dots = {
-      name: "results", x: results.map(({ time }) => time), y: results.map(({ value }) => value), mode: "markers",
-      marker: { color: INK, size: 7, symbol: results.map(({ believed }) => (believed ? "circle" : "circle-open")) },
-    };
+    const results = (tag.sampled?.results ?? []).map(({ time, value, believed }) => ({ x: [time], y: [value], sign: believed ? "●" : "○", colour: INK }));
+    const shown = tag.sampled?.band ? "estimated" : "measured";
     draw(name, tag, `— ${shown}  ${tag.sampled ? "● result  " : ""}╌ ${tag.setpoint === null ? "limit" : "setpoint"}  ${forecast.length ? "┈ predicted  " : ""}▾ event`, [
-      line("setpoint", setpoints, { color: SOFT, dash: "dash", shape: "hv" }),
-      ...(tag.setpoint === null ? tag.limits.filter((end) => end !== null) : []).map((end) => line("limit", trend.time.map(() => end), { color: SOFT, dash: "dash" })),
-      line(shown, trend.controlled[name], { color: INK }),
-    ], [...band, predicted, ...(tag.sampled ? [dots] : [])]);
+      line("setpoint", setpoints, { colour: SOFT, dash: "dash", hold: "next" }),
+      ...(tag.setpoint === null ? tag.limits.filter((end) => end !== null) : []).map((end) => line("limit", trend.time.map(() => end), { colour: SOFT, dash: "dash" })),
+      line(shown, trend.controlled[name], { colour: INK }),
+    ], [...band, predicted, ...results]);
   }
   const advising = !status.in_control || status.mode === "manual";
   for (const [name, tag] of Object.entries(status.manipulated)) {
     draw(name, tag, advising ? "— in the plant  ┈ what nnedge would do" : "— in the plant", [
-      line("in the plant", trend.manipulated[name], { color: INK, shape: "vh" }),
-      ...(advising ? [line("nnedge", trend.moves[name], { color: BLUE, dash: "dot", shape: "hv" })] : []),
+      line("in the plant", trend.manipulated[name], { colour: INK, hold: "last" }),
+      ...(advising ? [line("nnedge", trend.moves[name], { colour: BLUE, dash: "dot", hold: "next" })] : []),
     ]);
   }
   for (const [name, tag] of Object.entries(status.disturbances)) {
-    draw(name, tag, "", [line("measured", trend.disturbances[name], { color: INK })]);
+    draw(name, tag, "", [line("measured", trend.disturbances[name], { colour: INK })]);
   }
 }
 
