@@ -26,6 +26,7 @@ CORE_SOURCES = Path(_module.__file__).with_name("csrc")  # a copy of csrc/core
 _ADDRESS = _ffi.typeof("uintptr_t")
 _CACHE_LINE = 64
 _C_TYPES: dict[np.dtype[Any], Any] = {
+    np.dtype(np.bool_): _ffi.typeof("uint8_t[]"),
     np.dtype(np.float32): _ffi.typeof("float[]"),
     np.dtype(np.float64): _ffi.typeof("double[]"),
     **{np.dtype(f"{u}int{n}"): _ffi.typeof(f"{u}int{n}_t[]") for u in ("", "u") for n in (8, 16, 32, 64)},

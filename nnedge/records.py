@@ -40,6 +40,14 @@ def finite(values: Array) -> bool:
     return isfinite(sum(values.tolist()))  # several times quicker than NumPy on a few values
 
 
+def lagged(values: list[float], toward: list[float], share: float) -> list[float]:
+    """The values, each moved in place by this share of its way, but no further than the end."""
+    share = share if share < 1 else 1.0
+    for i, goal in enumerate(toward):
+        values[i] += share * (goal - values[i])
+    return values
+
+
 def stretch_starts(numbers: ArrayLike) -> tuple[int, ...]:
     """`Recording.starts` for samples with these numbers."""
     return (0, *(np.flatnonzero(np.diff(numbers) != 1) + 1).tolist())
@@ -156,7 +164,7 @@ class Event:
     level: Literal["info", "warning", "alarm"] = "info"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Target:
     """The best operating point that the goals allow. All but `moves` are per CV."""
 
@@ -169,7 +177,7 @@ class Target:
     lost: Flags | None = None  # a row for limits and one for setpoints: those clearly missed, if any is
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Decision:
     moves: Array
     forecast: Array | None = None  # (steps ahead, controlled); one row for a static process

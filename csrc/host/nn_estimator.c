@@ -23,6 +23,15 @@ double nn_estimator_effective(const nn_estimator *e, const double *estimate, int
     return move + offset + gain * (move - e->pivot[index]);
 }
 
+void nn_estimator_table(const nn_estimator *e, const double *row, int rows, double *table) {
+    const nn_process *m = e->model;
+    for (int t = 0; t < rows; t++)
+        for (int j = 0; j < m->inputs; j++) {
+            const double value = t < m->memory ? e->past[(t + 1) * m->inputs + j] : row[j];
+            table[t * m->inputs + j] = j < m->moves ? nn_estimator_effective(e, e->mean, j, value) : value;
+        }
+}
+
 /* Write the past as the model should see it, and return its newest row. */
 static const double *effective_past(const nn_estimator *e, const double *estimate, double *rows) {
     const nn_process *m = e->model;

@@ -51,6 +51,9 @@ int nn_estimator_work(const nn_estimator *e);
 /* The move that the model should be fed when the plant is given `move`, according to `estimate`. */
 double nn_estimator_effective(const nn_estimator *e, const double *estimate, int index, double move);
 
+/* Fill table[rows][inputs] with the effective inputs: the `memory` rows that are past, and then `row` again and again. */
+void nn_estimator_table(const nn_estimator *e, const double *row, int rows, double *table);
+
 /* Let one period pass under `row`: the moves, then the disturbances. */
 void nn_estimator_advance(nn_estimator *e, const double *row);
 

@@ -259,12 +259,7 @@ static void resume(const solver *s) {
     for (int i = 0; i + m->moves < s->n; i++)
         h->plan[i] += (h->plan[i + m->moves] - h->plan[i]) / gap(s, i + m->moves);
     make_feasible(s, h->plan);
-    for (int t = 0; t < m->memory + h->steps; t++)
-        for (int j = 0; j < m->inputs; j++) {
-            double value = t < m->memory ? s->e->past[(t + 1) * m->inputs + j] : h->row[j];
-            if (j < m->moves) value = nn_estimator_effective(s->e, s->e->mean, j, value);
-            s->rows[t * m->inputs + j] = value;
-        }
+    nn_estimator_table(s->e, h->row, m->memory + h->steps, s->rows);
 }
 
 /* Whether the last descent was so short that the quadratic was as good as the cost itself. */

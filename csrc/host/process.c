@@ -69,24 +69,32 @@ static void run_on(const nn_process *model, int load, double *level, double *slo
     *level += *slope;
 }
 
-void nn_process_step(const nn_process *model, double *state, const double *row, int directions,
+void nn_process_hold(const nn_process *model, double *state, const double *row, int periods, int directions,
                      double *d_state, const double *d_row) {
     for (int i = 0, first = 0; i < model->outputs; i++) {
         const nn_response *r = model->responses[i];
         layout at = lay_out(r);
         step s;
         begin(r, &at, &s);
-        advance(r, &at, state + first, row, model->inputs, INT_MAX, directions, &s);
-        for (int done = 0; done < directions; done += BATCH)
-            carry_directions(r, &at, &s, directions - done < BATCH ? directions - done : BATCH, directions,
-                             d_state + first * directions + done, d_row ? d_row + done : NULL);
+        for (int t = 0; t < periods; t++) {
+            advance(r, &at, state + first, row, model->inputs, INT_MAX, directions, &s);
+            for (int done = 0; done < directions; done += BATCH)
+                carry_directions(r, &at, &s, directions - done < BATCH ? directions - done : BATCH, directions,
+                                 d_state + first * directions + done, d_row ? d_row + done : NULL);
+        }
         first += at.states;
     }
-    for (int i = 0, at = model->states - 2 * model->loads; i < model->loads; i++, at += 2) {
-        run_on(model, i, state + at, state + at + 1);
-        for (int c = 0; c < directions; c++)
-            run_on(model, i, d_state + at * directions + c, d_state + (at + 1) * directions + c);
-    }
+    for (int t = 0; t < periods; t++)
+        for (int i = 0, at = model->states - 2 * model->loads; i < model->loads; i++, at += 2) {
+            run_on(model, i, state + at, state + at + 1);
+            for (int c = 0; c < directions; c++)
+                run_on(model, i, d_state + at * directions + c, d_state + (at + 1) * directions + c);
+        }
+}
+
+void nn_process_step(const nn_process *model, double *state, const double *row, int directions,
+                     double *d_state, const double *d_row) {
+    nn_process_hold(model, state, row, 1, directions, d_state, d_row);
 }
 
 void nn_process_output(const nn_process *model, const double *state, double *y, int directions,

@@ -64,6 +64,10 @@ typedef struct {
 void nn_process_step(const nn_process *model, double *state, const double *row, int directions,
                      double *d_state, const double *d_row);
 
+/* The same step again and again, each time at the same row. */
+void nn_process_hold(const nn_process *model, double *state, const double *row, int periods, int directions,
+                     double *d_state, const double *d_row);
+
 /* y(k) from state(k), and d_y[outputs][directions] from d_state. */
 void nn_process_output(const nn_process *model, const double *state, double *y, int directions,
                        const double *d_state, double *d_y);

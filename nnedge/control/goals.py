@@ -5,15 +5,11 @@ from statistics import NormalDist
 import numpy as np
 
 from nnedge.config import Plant
-from nnedge.kernel import Struct, lib
+from nnedge.kernel import Struct, lib, pointer
 from nnedge.records import Array, Flags, Target
 
-TRIP, LIMIT, SETPOINT = range(3)  # the kinds of goal
 ROWS_BEYOND = 0.014  # the share on which normal scatter passes any of the limits that the unit may rest on
-TRIP_SIGMAS = 5
-LARGEST_MISS = 3  # times the scatter: an upset counts for no more, so it does not become the margin
-MET = 0.01  # of a tolerance
-BEYOND_HISTORY = 0.1  # of a stroke: how far past the history they may send it on trust
+TRIP_SIGMAS: int = lib.NN_TRIP_SIGMAS
 
 
 class Goals:
@@ -23,57 +19,53 @@ class Goals:
         self, plant: Plant, tolerances: Array, seen: Array, scatter: Array, noise: Array, memory: float
     ) -> None:
         cvs, mvs = plant.controlled.values(), plant.manipulated.values()
-        self._tolerances, self._rate = tolerances, 1 / memory
-        self._variance, self._noise = scatter**2, noise**2
-        self._trips, self._limits = plant.trips, plant.limits
         binding = np.clip(sum(tag.limits is not None for tag in cvs), 1, len(mvs))
-        self._limit_sigmas = -NormalDist().inv_cdf(ROWS_BEYOND / binding)
-        self._seen, self.strokes = seen, np.ptp(seen, axis=0)
-        self.strokes = np.where(self.strokes > 0, self.strokes, [tag.span for tag in mvs])
-        order = np.unique([tag.priority for tag in cvs], return_inverse=True)[1]
-        self._usual_ranks = np.array([0 * order, 1 + 2 * order, 2 + 2 * order], np.int32)
-        self._ranks = self._usual_ranks.copy()
-        self._goals = np.zeros((2, 3, len(cvs)))  # the low and high end of each kind
-        self._bounds, self._near = np.zeros((2, 2, len(mvs)))
+        strokes = np.ptp(seen, axis=0)
+        self.strokes = np.where(strokes > 0, strokes, [tag.span for tag in mvs])
         self.at, self.moves = np.zeros((2, len(mvs)))
-        self.results, self._reached = np.zeros((2, len(cvs)))
-        self.gains = np.zeros((len(cvs), len(mvs)))
+        self.results, self._reached, self._setpoints, self._doubt = np.zeros((4, len(cvs)))
+        self.gains, self._bounds = np.zeros((len(cvs), len(mvs))), np.zeros((2, len(mvs)))
+        self._blind, self._zone = np.zeros(len(cvs), bool), np.zeros((2, len(cvs)))
+        self._verdicts = np.zeros((lib.NN_VERDICTS, len(cvs)), bool)
         self._struct = Struct(
             "nn_target",
             moves=len(mvs),
             outputs=len(cvs),
-            kinds=3,
-            goal_low=self._goals[0],
-            goal_high=self._goals[1],
-            ranks=self._ranks,
+            trips=plant.trips,
+            limits=plant.limits,
+            priorities=np.unique([tag.priority for tag in cvs], return_inverse=True)[1].astype(np.int32),
             tolerances=tolerances,
             strokes=self.strokes,
-            low=self._bounds[0],
-            high=self._bounds[1],
+            seen=seen.copy(),
             rest=np.array([np.nan if tag.target is None else tag.target for tag in mvs]),
             costs=np.array([tag.cost or 0.0 for tag in mvs]),
-            near_low=self._near[0],
-            near_high=self._near[1],
+            variance=scatter**2,
+            noise=noise**2,
+            scatter_rate=1 / memory,
+            limit_sigmas=-NormalDist().inv_cdf(ROWS_BEYOND / binding),
+            setpoints=self._setpoints,
+            doubt=self._doubt,
+            blind=self._blind,
+            goals=np.zeros((lib.NN_GOALS, 2, len(cvs))),
+            leash=np.zeros((2, len(mvs))),
+            bounds=self._bounds,
             at=self.at,
             results=self.results,
             gains=self.gains,
             target=self.moves,
             reached=self._reached,
+            zone=self._zone,
+            verdicts=self._verdicts,
         )
         self._struct.set(work=np.zeros(lib.nn_target_work(self._struct.c)))
 
-    def measure(self, readings: Array, target: Target) -> None:
-        """Learn the scatter from readings that stray into the margin of a limit which the law can keep."""
-        low, high = target.zone
-        squares = (readings - np.minimum(np.maximum(readings, low), high)) ** 2
-        counted = (squares > 0) & ~target.yields
-        change = np.minimum(squares, LARGEST_MISS**2 * self._variance) - self._variance
-        self._variance = self._variance + self._rate * np.where(counted, change, 0)
+    def measure(self, readings: Array) -> None:
+        """Learn the scatter from readings that stray into the margins of the last target."""
+        lib.nn_target_measure(self._struct.c, readings.tolist())
 
     def ask(
         self,
         setpoints: Array,
-        origin: Array,
         stride: float,
         predicts: bool,
         blind: Flags | None = None,
@@ -81,50 +73,37 @@ class Goals:
     ) -> None:
         """Set the goals.
 
-        Costs move the MVs `stride` strokes from `origin`, and past the history only if the model `predicts`.
+        Costs move the MVs `stride` strokes from `at`, and past the history only if the model `predicts`.
         A `blind` CV is known only by its estimate, so its goals give way to those that are measured.
         `doubt` is the standard deviation of the true CVs about their soft sensors' readings.
         """
-        goals, variance = self._goals, self._variance
-        true_scatter = np.sqrt(np.maximum(variance - self._noise, variance / 4))
-        if doubt is not None:
-            true_scatter, variance = np.hypot(true_scatter, doubt), variance + doubt**2
-        goals[:, LIMIT] = narrowed(self._limits, self._limit_sigmas * true_scatter)
-        low, high = narrowed(self._trips, TRIP_SIGMAS * np.sqrt(variance))
-        goals[:, TRIP] = np.fmin(low, setpoints), np.fmax(high, setpoints)
-        goals[:, SETPOINT] = np.fmax(setpoints, -np.inf), np.fmin(setpoints, np.inf)
-        self._ranks[:] = self._usual_ranks
-        if blind is not None:
-            self._ranks[LIMIT:, blind] += self._usual_ranks.max()
-        low, high = origin - stride * self.strokes, origin + stride * self.strokes
-        if not predicts:
-            low = np.maximum(low, np.minimum(self._seen[0] - BEYOND_HISTORY * self.strokes, origin))
-            high = np.minimum(high, np.maximum(self._seen[1] + BEYOND_HISTORY * self.strokes, origin))
-        self._near[:] = low, high
+        self._setpoints[...] = setpoints
+        self._blind[...] = False if blind is None else blind
+        self._doubt[...] = 0.0 if doubt is None else doubt
+        lib.nn_target_ask(self._struct.c, stride, predicts)
 
-    def solve(self, low: Array, high: Array) -> bool:
-        """Find `moves` within these bounds, for the model that `at`, `results` and `gains` hold."""
-        self._bounds[:] = low, high
+    def solve(self, bounds: Array) -> bool:
+        """Find `moves` between a low and a high row, for the model that `at`, `results` and `gains` hold."""
+        self._bounds[...] = bounds
         return bool(lib.nn_target_solve(self._struct.c))
 
     def target(self) -> Target:
         """What the last solve found."""
-        reached, (low, high), met = self._reached.copy(), self._goals, MET * self._tolerances
-        inside = np.minimum(reached - low, high - reached)  # (kinds, CVs): negative where a goal is missed
-        zone = np.array([low[:SETPOINT].max(axis=0), high[:SETPOINT].min(axis=0)])
-        room = inside[:SETPOINT].min(axis=0)
+        verdicts = self._verdicts.copy()
+        lost = verdicts[lib.NN_LIMIT_LOST :]
         return Target(
-            self.moves.copy(), reached, zone, abs(room) <= met, room < -met, inside[SETPOINT] < -met
+            self.moves.copy(),
+            self._reached.copy(),
+            self._zone.copy(),
+            verdicts[lib.NN_BINDS],
+            verdicts[lib.NN_YIELDS],
+            verdicts[lib.NN_SHORT],
+            lost if any(lost.flat) else None,
         )
 
-    def lost(self, setpoints: Array) -> Flags | None:
-        """The limits, and the setpoints, that the last solve misses by enough to tell of."""
-        reached, clearly = self._reached, np.minimum(self._tolerances, LARGEST_MISS * np.sqrt(self._variance))
-        lost = np.array([abs(reached - reached.clip(*self._limits)) > 0, abs(reached - setpoints) > clearly])
-        return lost if lost.any() else None
 
-
-def narrowed(bounds: Array, margin: Array) -> Array:
+def narrowed(bounds: Array, margins: Array) -> Array:
     """A low and a high row, each moved inward, but not past the other."""
-    margin = np.minimum(margin, (bounds[1] - bounds[0]) / 2)
-    return np.array([bounds[0] + margin, bounds[1] - margin])
+    bounds = bounds.copy()
+    lib.nn_narrow(len(margins), pointer(bounds), margins.tolist())
+    return bounds

@@ -34,14 +34,16 @@ class Limits:
         if held is not None:
             low, high = np.where(held, present, [low, high])
         moves = _between(moves, low, high)
-        for pair in self._opposed if held is None else self.binding_pairs(present, held):
+        for pair in self.binding_pairs(present, held):
             # The one that cannot shut yet, or else the one that is wanted further open, keeps the other shut.
             lesser = min(pair, key=lambda i: (self._opening(i, low), self._opening(i, moves)))
             moves[lesser] = low[lesser]
         return moves
 
-    def binding_pairs(self, present: Array, held: Flags) -> list[tuple[int, int]]:
+    def binding_pairs(self, present: Array, held: Flags | None) -> list[tuple[int, int]]:
         """The opposed pairs, but for those with a valve that is out of service and as good as shut."""
+        if held is None:
+            return self._opposed
         return [p for p in self._opposed if not any(held[i] and self._opening(i, present) < SHUT for i in p)]
 
     def _opening(self, i: int, moves: Array) -> float:

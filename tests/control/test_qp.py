@@ -57,8 +57,8 @@ def stage(controlled, manipulated, gains, results):
     goals = Goals(plant, np.array([tag.get("tolerance", 0.1) for tag in controlled]), ranges, tiny, tiny, 9)
     goals.gains[:], goals.results[:] = gains, results
     for _ in range(30):
-        goals.ask(plant.setpoints, goals.at, 0.5, True)
-        assert goals.solve(*ranges)
+        goals.ask(plant.setpoints, 0.5, True)
+        assert goals.solve(ranges)
         target = goals.target()
         goals.at[:], goals.results[:] = target.moves, target.results
     return target

@@ -8,7 +8,6 @@ from nnedge.control.dynamic.estimator import Estimator
 from nnedge.control.dynamic.ripple import calming
 from nnedge.control.dynamic.scales import Scales
 from nnedge.control.goals import TRIP_SIGMAS, narrowed
-from nnedge.control.limits import Limits
 from nnedge.kernel import Struct, lib
 from nnedge.records import Array, Flags, Situation, Target
 
@@ -71,15 +70,15 @@ class Horizon:
         )
         self._within = np.array([resting, resting]) if self._aimless.any() else None
         self._max_steps = np.where(usable, plant.max_steps, 0)
-        self._max_step, self._target = self._max_steps.copy(), np.zeros(len(low))
+        self._max_step, self._target = np.zeros((2, len(low)))
         tags, opposed = plant.manipulated.values(), np.full(len(low), -1, np.int32)
         thrifty = np.array([tag.cost is not None or tag.target is not None for tag in tags])
         self._pull, self._target_weight = (
             thrifty * TARGET_WEIGHT * caution / scales.stroke**2,
             np.zeros(len(low)),
         )
-        self._opposed, self._pairs, self._move_limits = opposed, plant.opposed, Limits(plant)
-        self._oppose(self._pairs)
+        self._opposed, self._regime = opposed, b""
+        self.hold(None, plant.opposed)
         self.plan, self.forecast = np.zeros((KNOTS, len(low))), np.zeros((steps, len(scales.span)))
         self._struct = Struct(
             "nn_horizon",
@@ -139,16 +138,29 @@ class Horizon:
     def start(self, situation: Situation) -> None:
         self.plan[:] = situation.applied
 
-    def steer(self, target: Target | None, held: Flags | None) -> None:
-        """Go toward a steady-state target from now on, or else toward the setpoints themselves."""
+    def hold(self, held: Flags | None, pairs: list[tuple[int, int]]) -> None:
+        """Leave the `held` MVs where they are from now on, and keep one of each pair shut."""
         self._max_step[:] = self._max_steps if held is None else np.where(held, 0, self._max_steps)
-        if self._pairs:
-            row = self._estimator.row
-            self._oppose(self._pairs if held is None else self._move_limits.binding_pairs(row, held))
+        self._opposed[:] = -1
+        for one, other in pairs:
+            self._opposed[[one, other]] = other, one
+
+    def steer(self, target: Target | None) -> None:
+        """Go toward a steady-state target from now on, or else toward the setpoints themselves."""
         if target is None:
             self._error_weight[:], self._zone[:], self._within = self._weights, self._limits, None
-            self._zone_weight[:] = self._limit_weight
+            self._zone_weight[:], self._regime = self._limit_weight, b""
             return
+        if (
+            regime := target.binds.tobytes() + target.yields.tobytes() + target.short.tobytes()
+        ) != self._regime:
+            self._regime = regime
+            self._reweigh(target)
+        self._within = np.where(self._aims_at_target, target.results, target.zone)
+        self._target[...] = target.moves
+
+    def _reweigh(self, target: Target) -> None:
+        """For the goals that bind, and those that give way."""
         missed = target.short | target.yields
         lesser = missed & (self._priorities > self._priorities.min()) if missed.all() else missed
         # A CV with only limits is left free, until it rests on one. That is then its setpoint.
@@ -156,13 +168,7 @@ class Horizon:
         self._error_weight[:] = self._weights * steered * np.where(lesser & ~target.binds, GIVEN_WAY, 1)
         self._zone[:] = np.where(target.yields, self._trips, self._limits)
         self._zone_weight[:] = np.where(target.yields, self._trip_weight, self._limit_weight)
-        self._within = np.where(missed | self._aimless, target.results, target.zone)
-        self._target[:], self._target_weight[:] = target.moves, self._pull
-
-    def _oppose(self, pairs: list[tuple[int, int]]) -> None:
-        self._opposed[:] = -1
-        for one, other in pairs:
-            self._opposed[[one, other]] = other, one
+        self._target_weight[:], self._aims_at_target = self._pull, missed | self._aimless
 
     def move(self, situation: Situation) -> Array | None:
         """The first move of the best plan from the estimator's state, or None if the solver failed."""
@@ -178,7 +184,7 @@ class Horizon:
             self._reference[:rows] = situation.preview[:rows]
         if self._within is not None:
             reference = self._reference[: self._struct.c.previewed]
-            reference[:] = np.fmin(np.fmax(reference, self._within[0]), self._within[1])
+            np.fmin(np.fmax(reference, self._within[0]), self._within[1], out=reference)
         return self.plan[0].copy() if lib.nn_horizon_solve(self._struct.c, self._estimator.handle) else None
 
 

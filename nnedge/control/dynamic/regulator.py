@@ -33,6 +33,7 @@ class Regulator:
         self._scales, self._limits, self._moves = scales, Limits(plant), len(plant.manipulated)
         self._longest_gap = min(LONGEST_GAP * (scales.settling.max() + scales.dead_time), MOST_PREDICTED)
         self._required = np.array([tag.required for tag in plant.controlled.values()])
+        self._holding = False  # some MV is out of service
         self._gains = model.gains()[:, : self._moves]
         self._position = self.estimator.row[: self._moves].copy()
 
@@ -86,7 +87,11 @@ class Regulator:
 
     def move(self, situation: Situation, hold: float) -> Array | None:
         """The move to make, if it will stand for `hold` periods. None if the solver failed."""
-        moves, law = self.law.move(situation), self.law
+        law, held = self.law, situation.held
+        if isinstance(law, Horizon) and (self._holding or held is not None):
+            self._holding = held is not None
+            law.hold(held, self._limits.binding_pairs(self.estimator.row, held))
+        moves = law.move(situation)
         if moves is None or hold < 1.5:
             return moves
         if isinstance(law, Inverse):

@@ -1,6 +1,7 @@
 """The steady-state stage on a dynamic process: where the estimate would settle, and where it should."""
 
-from dataclasses import replace
+from math import inf, isfinite
+from operator import lt
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from nnedge.config import Plant
 from nnedge.control.dynamic.estimator import Estimator
 from nnedge.control.dynamic.scales import Scales
 from nnedge.control.goals import Goals
-from nnedge.kernel import lib, pointer
-from nnedge.records import Array, Situation, Target
+from nnedge.kernel import Struct, lib
+from nnedge.models.dynamic.loads import cycling
+from nnedge.records import Array, Situation, Target, lagged
 
 SETTLED = 6  # settling times after which a response is taken to be over. An integrator is judged after two
 SCATTER_MEMORY, LEAST_MEMORY = 5, 150  # settling times, and periods
@@ -31,44 +33,54 @@ class SteadyTarget:
         self._goals = Goals(plant, tolerances, model.seen[:, : self._moves], scatter, scales.noise, memory)
         self._periods = scales.dead_time + (2 if model.integrating.any() else SETTLED) * settling
         self._ranges, self._still = plant.ranges(plant.manipulated.values()), ~model.usable
-        self._rate, self._good_miss = 1 / max(settling, 2), np.maximum(HOLDING * scatter, tolerances)
-        self._miss, self._row = np.zeros(len(tolerances)), model.centre.copy()
-        self._work = np.zeros(0)
+        self._any_still, self._rate = bool(self._still.any()), 1 / max(settling, 2)
+        self._good_miss = np.maximum(HOLDING * scatter, tolerances).tolist()
+        self._miss, self._row = [0.0] * len(tolerances), model.centre.copy()
         self._number, self._giving_for = -1, 0
         self.latest: Target | None = None
 
-    def find(self, estimator: Estimator, situation: Situation, read: Array, in_charge: bool) -> Target | None:
+    def use(self, estimator: Estimator) -> None:
+        self._estimator, model = estimator, estimator.model
+        self._settling = Struct(
+            "nn_settling",
+            periods=self._periods,
+            linear=all(part.is_linear for part in model.parts),
+            cycles=np.array([flag for each in model.unexplained for flag in cycling(each.loads, inf)], bool),
+            sure=self._sure,  # or a goal would send an MV to its stop for an effect that may not exist
+            row=self._row,
+            results=self._goals.results,
+            gains=self._goals.gains,
+            work=np.zeros(lib.nn_settle_work(model.handle)),
+        )
+
+    def find(self, situation: Situation, read: Array, in_charge: bool) -> Target | None:
         """`read` are the CVs as measured. None if the model gave no finite answer."""
-        goals, applied = self._goals, situation.applied
+        goals, applied, bounds = self._goals, situation.applied, self._ranges
         if self.latest and in_charge:
-            goals.measure(read, self.latest)
+            goals.measure(read)
         # The model is linearised where the MVs have lately stood, which a brief kick does not shift.
         passed, self._number = situation.number - self._number, situation.number
-        goals.at += (applied - goals.at) * (min(passed * self._rate, 1) if self.latest and passed > 0 else 1)
-        still = self._still if situation.held is None else self._still | situation.held
-        goals.at[still] = applied[still]
-        self._linearise(estimator, situation.disturbances)
+        share = passed * self._rate if self.latest and passed > 0 else 1
+        goals.at[...] = lagged(goals.at.tolist(), applied.tolist(), share)
+        if self._any_still or situation.held is not None:
+            still = self._still if situation.held is None else self._still | situation.held
+            goals.at[still], bounds = applied[still], np.where(still, applied, bounds)
+        np.concatenate((goals.at, situation.disturbances), out=self._row)
+        lib.nn_settle(self._settling.c, self._estimator.handle)
 
-        blind = np.isnan(read)
-        self._miss += self._rate * np.where(np.isfinite(miss := estimator.misses[0]), miss - self._miss, 0)
-        predicts = bool((self._miss < self._good_miss).all())
         setpoints = situation.setpoints
         if situation.preview is not None:
             setpoints = situation.preview[min(self._periods, len(situation.preview)) - 1]
-        goals.ask(setpoints, goals.at, STRIDE, predicts, blind if blind.any() else None, situation.doubt)
-        self.latest = goals.target() if goals.solve(*np.where(still, applied, self._ranges)) else None
-        if self.latest:
-            lost = goals.lost(setpoints)
-            self._giving_for = 0 if lost is None else self._giving_for + 1
-            if self._giving_for > self._patience:  # an upset makes the estimate overshoot for a while
-                self.latest = replace(self.latest, lost=lost)
-        return self.latest
+        goals.ask(setpoints, STRIDE, self._predicts(), np.isnan(read), situation.doubt)
+        self.latest = target = goals.target() if goals.solve(bounds) else None
+        if target:
+            self._giving_for = 0 if target.lost is None else self._giving_for + 1
+            if self._giving_for <= self._patience:  # an upset makes the estimate overshoot for a while
+                target.lost = None
+        return target
 
-    def _linearise(self, estimator: Estimator, disturbances: Array) -> None:
-        goals, size = self._goals, lib.nn_settle_work(estimator.model.handle)
-        if len(self._work) != size:  # learning may change a dead time
-            self._work = np.zeros(size)
-        self._row[: self._moves], self._row[self._moves :] = goals.at, disturbances
-        answers = map(pointer, (goals.results, goals.gains, self._work))
-        lib.nn_settle(estimator.handle, pointer(self._row), self._periods, *answers)
-        goals.gains *= self._sure  # or a goal would send an MV to its stop for an effect that may not exist
+    def _predicts(self) -> bool:
+        for i, miss in enumerate(self._estimator.misses[0].tolist()):
+            if isfinite(miss):
+                self._miss[i] += self._rate * (miss - self._miss[i])
+        return all(map(lt, self._miss, self._good_miss))

@@ -54,9 +54,9 @@ class Trained:
         self._recent: deque[Situation] = deque(maxlen=CATCH_UP)
         tags = [*plant.disturbances.values(), *plant.controlled.values()]
         self._least_margins = [0.01 * tag.span for tag in tags]
-        self._use(regulator)
         self._tolerances = scales.tolerances(plant).tolist()
         self._target = SteadyTarget(plant, scales, usual_miss, scales.tolerances(plant))
+        self._use(regulator)
         self._has_goals = bool(plant.goals)
         self._short_for, self._patience = 0, scales.lookahead
 
@@ -138,11 +138,9 @@ class Trained:
         target, wanted = None, self._has_goals or aimed.held is not None
         if isinstance(law, Horizon) and (wanted or self._target.latest):
             if wanted:
-                target = self._target.find(
-                    regulator.estimator, aimed, read, in_charge and not self.falling_back
-                )
+                target = self._target.find(aimed, read, in_charge and not self.falling_back)
             self._target.latest = target
-            law.steer(target, aimed.held)
+            law.steer(target)
         moves = None if wanted and not target else regulator.move(aimed, hold)
         values = aimed.disturbances.tolist() + aimed.controlled.tolist()
         familiar = all(map(le, self._least, values)) and all(map(le, values, self._most))
@@ -168,6 +166,7 @@ class Trained:
     def _use(self, regulator: Regulator) -> None:
         """What either the history or the learner has seen is familiar."""
         self.regulator = regulator
+        self._target.use(regulator.estimator)
         seen = np.vstack([self._first.seen, regulator.model.seen])[:, -len(self._least_margins) :]
         margin = np.maximum(MARGIN * np.ptp(seen, axis=0), self._least_margins)
         self._least, self._most = (seen.min(axis=0) - margin).tolist(), (seen.max(axis=0) + margin).tolist()

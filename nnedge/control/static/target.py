@@ -1,9 +1,5 @@
 """The steady-state stage on a static process, where its answer is the move itself."""
 
-from dataclasses import replace
-
-import numpy as np
-
 from nnedge.config import Plant
 from nnedge.control.goals import Goals
 from nnedge.control.static.regulator import Regulator
@@ -26,7 +22,7 @@ class StaticTarget:
 
     def observe(self, sample: Sample) -> None:
         if self._latest and sample.ours:
-            self._goals.measure(sample.controlled, self._latest)
+            self._goals.measure(sample.controlled)
 
     def find(
         self, regulator: Regulator, row: Array, offset: Array, setpoints: Array, bounds: Array
@@ -34,7 +30,8 @@ class StaticTarget:
         """`row` is the conditions and the present moves, and `offset` the error to expect of the model."""
         goals, row = self._goals, row.copy()
         moves = row[self._conditions :]
-        goals.ask(setpoints, moves, STRIDE, predicts=bool((abs(offset) <= self._tolerances).all()))
+        goals.at[:] = moves
+        goals.ask(setpoints, STRIDE, predicts=bool((abs(offset) <= self._tolerances).all()))
         moves[:], reach = moves.clip(*bounds), 2 * goals.strokes
         for _ in range(LINEARISATIONS):
             (results,), (slopes,) = regulator.linearised(row[None])
@@ -43,10 +40,10 @@ class StaticTarget:
                 results + offset,
                 slopes[:, self._conditions :],
             )
-            if not goals.solve(np.maximum(bounds[0], moves - reach), np.minimum(bounds[1], moves + reach)):
+            if not goals.solve(bounds.clip(moves - reach, moves + reach)):
                 return None
             moves[:], reach = goals.moves, SHRINKING * reach
             if (abs(moves - goals.at) < STILL * goals.strokes).all():
                 break
-        self._latest = replace(goals.target(), lost=goals.lost(setpoints))
+        self._latest = goals.target()
         return self._latest

@@ -51,7 +51,7 @@ def lasting_loads(noise: Noise, fit: Fit, data: Data, excited: bool = True) -> N
     return Noise(noise.weights[lasting & (noise.variances > 1)])
 
 
-def cycling(noise: Noise, rows: int) -> Mask:
+def cycling(noise: Noise, rows: float) -> Mask:
     """Which sources came round many times in so many rows, and keep their phase for a few turns."""
     least = np.maximum(10 * (1 - np.abs(noise.poles)), 2 * np.pi * CYCLES / rows)
     return np.asarray(np.abs(np.angle(noise.poles)) > least)
