@@ -69,3 +69,12 @@ def test_the_commands_that_are_shown_can_be_parsed():
         app = typer.Typer()
         app.command()(import_module(f"{commands.__name__}.{name}").command)
         typer.main.get_command(app).make_context(name, arguments)
+
+
+def test_the_architecture_names_files_that_exist():
+    sources = [path for top in ("nnedge", "csrc", "firmware_bridge") for path in (ROOT / top).rglob("*.*")]
+    named = re.findall(
+        r"`([\w/]+\.(?:py|c|h))`", (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    )
+    assert named
+    assert [name for name in named if not any(path.match(name) for path in sources)] == []
