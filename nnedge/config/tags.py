@@ -124,6 +124,7 @@ class Manipulated(Tag):
     safe: Number | Literal["hold"]
     max_step: Positive | None = None
     deadband: Positive | None = None
+    resolution: Positive | None = None  # its smallest step; by default, one count of its address
     readback: str | None = None
     on_off: OnOff | None = None  # the move is a duty, from off at the range's low end, and the address a bit
     gain_sign: dict[str, Literal[-1, 1]] = {}  # noqa: RUF012  (pydantic copies it)

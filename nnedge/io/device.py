@@ -121,10 +121,10 @@ class Device:
         return {name: raw.scaled(self.outputs[name], value) for name, value in values}
 
     def resolution(self, name: str) -> float:
-        """One count of an output, in engineering units; 0 for a float, and while it is unknown."""
+        """An output's smallest step, as stated or else one count; 0 for a float, and while it is unknown."""
         tag = self.outputs[name]
         kind = self._types.get(str(tag.address))
-        return 0.0 if kind is None or kind.kind == "f" else abs(tag.scale)
+        return tag.resolution or (0.0 if kind is None or kind.kind == "f" else abs(tag.scale))
 
     def type_of(self, signal: str) -> np.dtype[Any]:
         return self._types[self.signals[signal]]

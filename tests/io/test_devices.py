@@ -53,6 +53,12 @@ def test_one_address_on_two_devices_is_two_places(pair):
     assert reading.resolution.tolist() == [1, 1]
 
 
+def test_a_stated_resolution_replaces_that_of_the_address():
+    outputs = {"u": {"address": "holding:1:int16", "resolution": 5}, "v": "holding:2:float32"}
+    with on_tcp(Unit([11] + [0] * 9)) as url, linked({"url": url, "timeout": 20}, None, outputs) as link:
+        assert link.read().resolution.tolist() == [5, 0]
+
+
 def test_a_stalled_device_ages_its_own_tags_and_gets_no_queue_of_moves(pair):
     near, far, link = pair
     link = link(far={"max_age": 0.3})
