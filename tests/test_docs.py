@@ -15,7 +15,14 @@ from tools.walk.manual import blocks
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 MANUAL = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+SOURCE = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "nnedge").rglob("*.py"))
 PLANTS = [(page, text) for page in PAGES for text in blocks(page, "toml") if "[process]" in text]
+
+
+def parser(name):
+    app = typer.Typer(add_completion=False)
+    app.command()(import_module(f"{commands.__name__}.{name}").command)
+    return typer.main.get_command(app)
 
 
 def anchors(page):
@@ -43,9 +50,11 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
 
 
-def test_every_command_and_key_is_described():
+def test_every_command_option_and_key_is_described():
     for module in pkgutil.iter_modules(commands.__path__):
         assert f"`nnedge {module.name}" in MANUAL
+        options = [name for each in parser(module.name).params for name in each.opts if name[:2] == "--"]
+        assert [option for option in options if not re.search(rf"{option}(?![\w-])", MANUAL)] == []
     tables = [table for table in Section.__subclasses__() if table.__module__.startswith("nnedge.config")]
     for table in (Controlled, Manipulated, *tables):
         assert [key for key in table.model_fields if not re.search(rf"[`.\[\n]{key}\b", MANUAL)] == []
@@ -66,9 +75,20 @@ def test_the_commands_that_are_shown_can_be_parsed():
     lines = [words for page in PAGES for words in command_lines(page)]
     assert lines
     for _, name, *arguments in lines:
-        app = typer.Typer()
-        app.command()(import_module(f"{commands.__name__}.{name}").command)
-        typer.main.get_command(app).make_context(name, arguments)
+        parser(name).make_context(name, arguments)
+
+
+def test_every_kind_of_event_is_listed():
+    kinds = set(re.findall(r'(?:Event|alarms\.update)\(\s*"([a-z-]+)"', SOURCE))
+    listed = (ROOT / "docs" / "events.md").read_text(encoding="utf-8")
+    assert kinds
+    assert [kind for kind in kinds if f"`{kind}`" not in listed] == []
+
+
+def test_the_source_names_pages_that_exist():
+    named = set(re.findall(r"docs/[\w-]+\.md", SOURCE))
+    assert named
+    assert [name for name in named if not (ROOT / name).exists()] == []
 
 
 def test_the_architecture_names_files_that_exist():

@@ -1,4 +1,4 @@
-/* The board image (docs/boards.md), kept in two slots so that a power cut leaves one whole. */
+/* The board image (docs/formats.md), kept in two slots so that a power cut leaves one whole. */
 #ifndef IMAGE_H
 #define IMAGE_H
 

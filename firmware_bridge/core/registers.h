@@ -1,4 +1,4 @@
-/* The register map (docs/boards.md). */
+/* The register map (docs/formats.md). */
 #ifndef REGISTERS_H
 #define REGISTERS_H
 

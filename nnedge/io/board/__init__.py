@@ -1,4 +1,4 @@
-"""board://, the firmware in firmware_bridge/. docs/boards.md gives its registers and its image."""
+"""board://, the firmware in firmware_bridge/. docs/formats.md gives its registers and its image."""
 
 from nnedge.io.board.agreement import require_flashed
 from nnedge.io.board.port import BoardPort
