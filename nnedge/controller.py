@@ -43,10 +43,11 @@ class Controller:
         self.decision: Decision | None = None  # of the last step
         self._alarms = Alarms()
         self._pipeline = Pipeline(plant, build_engine(plant, seed), (), self._alarms)
-        self._tags = plant.tags
+        self._tags, self._actuators = plant.tags, list(plant.manipulated)
         self._needed = {*plant.disturbances, *(plant.controlled if plant.process.kind == "dynamic" else ())}
         self._needed -= plant.sampled.keys()
         self._setpoints = plant.setpoints
+        self._asked: tuple[dict[str, float], Array] = {}, self._setpoints  # the last setpoints, once checked
         self._moves = self._pipeline.limits.resting
         self._measured = [*plant.controlled, *plant.disturbances]
         self._positions = [nan] * len(plant.manipulated)
@@ -104,7 +105,7 @@ class Controller:
         if not running:
             pipeline.rows.open, self._stopped = None, True
             return self._parked(Decision(mvs.present))
-        values = [readings.get(name) for name in self._measured]
+        values = [*map(readings.get, self._measured)]
         row = self._number if pipeline.rows.continuous else self._number - 1
         now = self._number * plant.process.period
         step = pipeline.step(self._number, now, values, row, mvs, targets, "auto", None, preview)
@@ -116,8 +117,7 @@ class Controller:
         if self._stopped:
             moves = limits.parked(pipeline.steady)
             moves = np.where(np.isnan(moves), mvs.present, moves)
-        self._moves = limits.apply(moves, mvs.present, held)
-        return dict(zip(plant.manipulated, self._moves.tolist(), strict=True))
+        return self._given(limits.apply(moves, mvs.present, held))
 
     def estimates(self) -> dict[str, tuple[float, float]]:
         """Each sampled tag's estimate at the last step, and the standard deviation of a result about it."""
@@ -197,7 +197,9 @@ class Controller:
             if type(value) is not float and (course := _course(value, name)) is not None:
                 courses[name], value = course, course[0]
             asked[str(name)] = _number(value, "setpoint", name)
-        now = self.plant.with_setpoints(self._setpoints, asked)
+        if asked != self._asked[0]:
+            self._asked = asked, self.plant.with_setpoints(self._setpoints, asked)
+        now = self._asked[1]
         if not courses:
             return now, None
         table = np.tile(now, (max(2, *map(len, courses.values())), 1))
@@ -211,7 +213,7 @@ class Controller:
     def _mvs(self, readings: dict[str, float], held: Flags | None) -> Mvs:
         """Where positions are given, they show whether the caller applies the moves."""
         asked, ours = self._moves, not self._stopped
-        if readings.keys().isdisjoint(self.plant.manipulated):
+        if readings.keys().isdisjoint(self._actuators):
             return Mvs(asked, asked, asked, ours, {})
         problems, positions, apart, nearing = {}, [], False, False
         delivered = np.full(len(asked), nan) if any(self._pulsed) else None
@@ -252,9 +254,13 @@ class Controller:
 
     def _parked(self, decision: Decision) -> dict[str, float]:
         parked = self._pipeline.limits.parked(self._pipeline.steady)
-        self._moves = np.where(np.isnan(parked), self._moves, parked)
-        self.decision = replace(decision, moves=self._moves, trip=self._pipeline.trip)
-        return dict(zip(self.plant.manipulated, self._moves.tolist(), strict=True))
+        moves = np.where(np.isnan(parked), self._moves, parked)
+        self.decision = replace(decision, moves=moves, trip=self._pipeline.trip)
+        return self._given(moves)
+
+    def _given(self, moves: Array) -> dict[str, float]:
+        self._moves = moves
+        return {self._actuators[i]: move for i, move in enumerate(moves.tolist())}
 
 
 def _number(value: object, what: str, name: object) -> float:

@@ -79,11 +79,10 @@ class Situation:
     transfer: bool = False  # the law takes over from someone else with this move
     detuning: float = 0.0  # how far the guard has had to calm the law; see DynamicEngine
     latency: int = 0  # whole periods between the last reading and the writing of its move
-    preview: Array | None = (
-        None  # (periods ahead, CVs): the setpoints from the next period on. The last stands
-    )
+    preview: Array | None = None  # (periods, CVs): the setpoints from the next period on. The last stands
     held: Flags | None = None  # the MVs that are out of service, if any is. `applied` is where they stand
     doubt: Array | None = None  # if a CV is only estimated: each one's standard deviation, or zero
+    ours: bool = True  # the law chose the move that stands
 
 
 class Result(NamedTuple):

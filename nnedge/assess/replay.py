@@ -112,7 +112,7 @@ def _runs(
         for k, row in enumerate(inputs):
             applied = inputs[max(k - 1, 0), :count].copy()
             situation = Situation(
-                k, readings[k].copy(), row[count:], applied, setpoints[k], transfer=k == lead
+                k, readings[k].copy(), row[count:], applied, setpoints[k], transfer=k == lead, ours=k > lead
             )
             wanted = engine.decide(situation).moves
             if k >= lead:

@@ -1,7 +1,7 @@
 """One control step, the same under `Controller` and `nnedge run`: validate, learn, guard and decide."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress
 from math import inf, nan
 
@@ -113,22 +113,23 @@ class Pipeline:
         `before` is where the MVs stood a scan ago, if the device chose them itself.
         """
         frame = self._validate(number, now, values, row, mvs, request != "shadow")
-        sample = self._finish_row(number, frame, mvs, row, before, self.mode(request) == "fault")
-        acting = self.mode(request) in ("auto", "fallback")
+        mode, position = self.mode(request), self._position(mvs)
+        sample = None if mode == "fault" else self._finish_row(number, frame, mvs, position, row, before)
+        acting = mode in ("auto", "fallback")
         self._watch(frame, mvs, sample, setpoints, acting)
         acting &= not self.trip
 
-        situation = Situation(
-            *(number, frame.cvs, frame.dvs, mvs.present, setpoints, position := self._position(mvs)),
-            *(acting and not mvs.ours, self.guard.detuning, mvs.latency, preview, mvs.held),
-        )
+        situation = Situation(number, frame.cvs, frame.dvs, mvs.present, setpoints, position)
+        situation.ours, situation.transfer = mvs.ours, acting and not mvs.ours
+        situation.detuning, situation.preview = self.guard.detuning, preview
+        situation.latency, situation.held = mvs.latency, mvs.held
         seen = self.inference.for_engine(situation) if self.inference else situation
         decision = self._decide(seen, frame)
         if acting:
             decision = self.guard.amend(number, decision, mvs.present)
             self.steady = decision.steady
         if mvs.held is not None:
-            decision = replace(decision, moves=np.where(mvs.held, mvs.present, decision.moves))
+            decision.moves = np.where(mvs.held, mvs.present, decision.moves)
         mode = self.mode(request)
         self.rows.open = None if mode == "fault" else seen
         if self.inference:
@@ -177,26 +178,29 @@ class Pipeline:
             self.check_trips(read[:count] if judged else None, read[count:], armed)
         frame.problems.update(mvs.problems)
         problems = self._essential(frame.problems) if self._spare else frame.problems
-        if problems or Status.SUSPECT not in frame.status:
-            self.note_problems(list(problems.values()), self.guard.worth(self.plant.guards.bad_steps))
+        if problems:
+            self.note_problems([*problems.values()], self.guard.worth(self.plant.guards.bad_steps))
+        elif Status.SUSPECT not in frame.status:
+            self.note_problems(())
         return frame
 
     def _essential(self, problems: dict[str, str]) -> dict[str, str]:
         """Without those of sensors that are not `required`, as long as any controlled tag is still read."""
-        failed = (
-            [] if problems.keys() >= self.plant.controlled.keys() else sorted(problems.keys() & self._spare)
-        )
+        if self._spare.isdisjoint(problems) or problems.keys() >= self.plant.controlled.keys():
+            self._alarms.update("sensor-out", None, linger=LINGER)
+            return problems
+        failed = sorted(problems.keys() & self._spare)
         told = f"Control goes on by the model's estimate: {'; '.join(problems[name] for name in failed)}"
-        self._alarms.update("sensor-out", told if failed else None, linger=LINGER)
+        self._alarms.update("sensor-out", told)
         return {name: problem for name, problem in problems.items() if name not in failed}
 
     def _finish_row(
-        self, number: int, frame: Frame, mvs: Mvs, row: int | None, before: Array | None, faulty: bool
+        self, number: int, frame: Frame, mvs: Mvs, applied: Array, row: int | None, before: Array | None
     ) -> Sample | None:
         """Give the engine its sample, unless it is in doubt."""
-        if faulty or any(sensor.stuck for sensor in self.validator.cvs):
-            return None
-        applied = self._position(mvs)
+        for sensor in self.validator.cvs:
+            if sensor.stuck:
+                return None
         if before is not None and row == number - 1 and self.engine.ready:
             applied = self.rows.move_made(self.engine, frame, applied, before)
         sample = self.rows.finish(number, frame, mvs, applied, row, self.learning)
@@ -241,4 +245,5 @@ class Pipeline:
             alarms.update("limit-gives-way", self.guard.lost_limits(decision), linger=LINGER)
         alarms.update("unfamiliar", None if decision.familiar else UNFAMILIAR, linger=LINGER)
         alarms.update("fallback", FALLBACK if decision.fallback else None)
-        return replace(decision, reachable=False) if unreached and decision.reachable else decision
+        decision.reachable &= not unreached
+        return decision

@@ -58,9 +58,8 @@ def shadow_then_auto(seed: int, quiet: bool = False) -> tuple[Gain, float] | Non
     def law(now: Situation, last: Sample | None) -> Array:
         if now.number < rows - 3 * design.settling:
             return theirs(now, last)
-        moves = ours(
-            replace(now, transfer=now.number == rows), last and replace(last, ours=now.number > rows)
-        )
+        mine = now.number > rows
+        moves = ours(replace(now, transfer=now.number == rows, ours=mine), last and replace(last, ours=mine))
         if now.number >= rows and now.number % 4 == 0:
             engine.learn()
         return moves if now.number >= rows else theirs(now, last)

@@ -19,6 +19,7 @@ from nnedge.control.dynamic.pid import PidLaw
 from nnedge.control.dynamic.ramps import Ramps
 from nnedge.control.dynamic.reference import Reference
 from nnedge.control.dynamic.ripple import Ripple
+from nnedge.control.dynamic.scales import Scales
 from nnedge.control.dynamic.trained import Trained
 from nnedge.control.guards.detuning import FALLBACK
 from nnedge.control.limits import Limits
@@ -26,7 +27,18 @@ from nnedge.errors import InputError
 from nnedge.models.dynamic import identify
 from nnedge.networks.fixed import FixedMLP
 from nnedge.networks.mlp import MLP
-from nnedge.records import Array, Decision, Event, Progress, Recording, Sample, Situation, Training, finite
+from nnedge.records import (
+    Array,
+    Decision,
+    Event,
+    Progress,
+    Recording,
+    Sample,
+    Situation,
+    Training,
+    finite,
+    lagged,
+)
 
 HOLD_RATE = 0.2  # per step
 RELAXING = 0.3  # of the way to the steady move, for each step after the first that has no reading
@@ -42,9 +54,9 @@ class DynamicEngine:
             raise InputError(
                 f'control.law: "inverse" takes up to {MAX_TAGS} tags on a dynamic process; use "predictive"'
             )
-        self._limits = Limits(plant)
+        self._limits, self._predictive = Limits(plant), plant.control.law == "predictive"
         self._reset, self._tester = ExternalReset(plant), Tester(plant)
-        self._in_charge = self._learnable = True
+        self._learnable = True
         self._trained: Trained | None = None
         self._ripple: Ripple | None = None
         self._plain: PidLaw | Neuron | None = None  # a law that needs no model to choose a move
@@ -55,7 +67,7 @@ class DynamicEngine:
         self._number = self._blind_for = 0
         self._detuning = 0.0
         self._hold = 1.0  # periods that a move usually stands: more than one if the scans are late
-        self._steady: Array | None = None  # the MVs through the process's lag, which is a PI's integral
+        self._steady: list[float] = []  # the MVs through the process's lag, which is a PI's integral
         times = [loop.integral_time / plant.process.period for loop in plant.control.pid.values()]
         acting = [i for i, name in enumerate(plant.manipulated) if name in plant.control.pid or not times]
         self._set_pace(acting, 0, max(times, default=FIRST_INTEGRAL_TIME))
@@ -100,91 +112,95 @@ class DynamicEngine:
         return [inf] * len(self._plant.disturbances)
 
     def observe(self, sample: Sample) -> None:
-        self._in_charge = sample.ours
         if self._trained and not self._plain:
             self._trained.observe(sample)
         elif isinstance(self._plain, Neuron):
             self._learnable = sample.learnable
 
     def decide(self, situation: Situation) -> Decision:
-        learner = self._trained and self._trained.learner
-        if not (learner and (hidden := self._tester.hidden(learner.test, situation, learner.free))):
-            return self._decide(situation)
-        decision = self._decide(hidden)
-        decision = self._limited(decision, self._tester.added(decision.moves), situation)
-        return replace(decision, events=self._tester.events())
+        if self._plain:
+            return self._without_model(situation, self._plain)
+        trained = self._trained
+        assert trained
+        hidden = self._tester.hidden(trained.learner.test, situation, trained.learner.free)
+        decision = self._with_model(hidden or situation, trained)
+        decision.weights = trained.switches
+        if hidden:
+            decision.moves, decision.events = self._tester.added(decision.moves), self._tester.events()
+            return self._limited(decision, situation)
+        return decision
 
-    def _decide(self, situation: Situation) -> Decision:
+    def _without_model(self, situation: Situation, law: PidLaw | Neuron) -> Decision:
         periods = self._count(situation)
-        trained = None if self._plain else self._trained
-        known = trained.estimate(situation) if trained else situation
-        if known is None:
-            return Decision(
-                situation.applied, steady=self._steady, weights=trained.switches if trained else 0
-            )
-        swung, self._detuning = situation.detuning > self._detuning, situation.detuning
-        feedback = trained.pid if trained else self._plain
-        assert feedback
-        halvings = ceil(situation.detuning) - (FALLBACK if trained else 0)
-        if swung and self._steady is not None:  # a calmer law must not inherit the peak of a swing
-            feedback.restart()
-            at_safe = situation.applied == self._limits.safe  # and no guard moves an MV away from there
-            calm = np.where(at_safe, situation.applied, self._steady)
-            decision = Decision(
-                calm, fallback=halvings >= 0 and bool(trained), weights=trained.switches if trained else 0
-            )
-            return self._limited(decision, calm, situation)
+        if calmed := self._calmed(situation, law):
+            return calmed
         if situation.transfer:
-            trusted = trained and halvings < 0 and not trained.falling_back
-            self._reference.start(known, trained.regulator.still_to_do(known) if trained and trusted else 1.0)
-            feedback.restart()
-        aimed = self._reference.shape(self._ramps.previewed(known), periods)
-        plans = trained and self._plant.control.law == "predictive" and not trained.falling_back
-        free = self._in_charge and not self._reference.saturated_for
-        aimed = self._ramps.led(
-            aimed, free, trained.scales if trained and plans and not situation.detuning else None
-        )
+            self._reference.start(situation)
+            law.restart()
+        aimed = self._aimed(situation, periods, None)
+        # The neuron learns its gains with the actuator's lag in the loop.
+        origin = aimed if isinstance(law, Neuron) else self._reset.origin(aimed)
+        return self._limited(Decision(self._feed_back(law, origin, ceil(situation.detuning))), situation)
+
+    def _with_model(self, situation: Situation, trained: Trained) -> Decision:
+        periods = self._count(situation)
+        if (known := trained.estimate(situation)) is None:
+            return Decision(situation.applied, steady=np.array(self._steady))
+        halvings = ceil(situation.detuning) - FALLBACK  # of the PID's gain; negative until it takes over
+        if calmed := self._calmed(situation, trained.pid):
+            calmed.fallback = halvings >= 0
+            return calmed
+        if situation.transfer:
+            trusted = halvings < 0 and not trained.falling_back
+            self._reference.start(known, trained.regulator.still_to_do(known) if trusted else 1.0)
+            trained.pid.restart()
+        plans = self._predictive and not trained.falling_back
+        aimed = self._aimed(known, periods, trained.scales if plans and not situation.detuning else None)
         if self._ripple and plans:
             aimed = self._ripple.added(aimed)
         origin = self._reset.origin(aimed)
-        if not trained:  # the neuron learns its gains with the actuator's lag in the loop
-            decision = Decision(
-                self._feed_back(feedback, aimed if isinstance(feedback, Neuron) else origin, halvings)
-            )
-            return self._limited(decision, decision.moves, situation)
 
         goals = situation.setpoints if self._reference.saturated_for else aimed.setpoints
-        decision = trained.decide(origin, situation.controlled, goals, self._hold, self._in_charge)
+        decision = trained.decide(origin, situation.controlled, goals, self._hold)
         if decision.fallback or halvings >= 0:
-            moves = self._feed_back(
-                feedback, replace(origin, controlled=situation.controlled), max(halvings, 0)
-            )
-            return self._limited(
-                Decision(moves, familiar=decision.familiar, fallback=True, weights=decision.weights),
-                moves,
-                situation,
-            )
-        feedback.restart()
+            read = replace(origin, controlled=situation.controlled)
+            moves = self._feed_back(trained.pid, read, max(halvings, 0))
+            return self._limited(Decision(moves, familiar=decision.familiar, fallback=True), situation)
+        trained.pid.restart()
         # On a course the horizon has raised its own prices, since a damped move could turn no corner.
         if situation.detuning and not (plans and aimed.preview is not None):
-            return self._limited(decision, self._detuned(decision, situation), situation)
-        if decision.forecast is None or self._hold > 1:
-            return self._limited(decision, decision.moves, situation)
-        return decision  # the solver kept the limits
+            decision.moves = self._detuned(decision, situation)
+        elif plans and self._hold == 1:
+            return decision  # the solver kept the limits
+        return self._limited(decision, situation)
 
     def _count(self, situation: Situation) -> int:
         """The periods since the last step. From them follow the usual interval and the MVs' steady values."""
         periods, self._number = situation.number - self._number, situation.number
-        if self._steady is None or periods < 1:
-            self._steady, periods = situation.applied, 1
-        periods = min(periods, round(3 * self._lag + self._delay))
-        self._steady = self._steady + min(periods / (self._lag + 2 * self._delay), 1) * (
-            situation.applied - self._steady
-        )
+        applied = situation.applied.tolist()
+        if not self._steady or periods < 1:
+            self._steady, periods = applied, 1
+        elif periods > self._longest:
+            periods = self._longest
+        lagged(self._steady, applied, periods / (self._lag + 2 * self._delay))
         if not situation.transfer:  # the time since a stop is no late scan
             self._hold += HOLD_RATE * (periods - self._hold)
         self._hold = 1.0 if self._hold < 1.01 else self._hold
         return periods
+
+    def _calmed(self, situation: Situation, feedback: PidLaw | Neuron) -> Decision | None:
+        """The steady moves, if the law has just been detuned: it must not inherit the peak of a swing."""
+        swung, self._detuning = situation.detuning > self._detuning, situation.detuning
+        if not swung:
+            return None
+        feedback.restart()
+        at_safe = situation.applied == self._limits.safe  # no guard moves an MV away from there
+        return self._limited(Decision(np.where(at_safe, situation.applied, self._steady)), situation)
+
+    def _aimed(self, situation: Situation, periods: int, scales: Scales | None) -> Situation:
+        """With the reference trajectory in place of the setpoints."""
+        aimed = self._reference.shape(self._ramps.previewed(situation), periods)
+        return self._ramps.led(aimed, situation.ours and not self._reference.saturated_for, scales)
 
     def _detuned(self, decision: Decision, situation: Situation) -> Array:
         """At the most, only the plan's steady value is kept, and approached slowly."""
@@ -195,31 +211,20 @@ class DynamicEngine:
 
     def _feed_back(self, law: PidLaw | Neuron, situation: Situation, halvings: int) -> Array:
         """A law with no model has no plan, so a loop with no reading relaxes toward its steady move."""
-        moves = law.move(situation, self._in_charge, halvings)
+        moves = law.move(situation, situation.ours, halvings)
         if isinstance(law, Neuron) and not self._learnable:
             law.unlearn()
         if finite(moves):
             self._blind_for = 0
             return moves
-        assert self._steady is not None
         share, self._blind_for = RELAXING if self._blind_for else 0, self._blind_for + 1
-        return np.where(
-            np.isnan(moves), situation.applied + share * (self._steady - situation.applied), moves
-        )
+        return np.where(np.isnan(moves), lagged(situation.applied.tolist(), self._steady, share), moves)
 
-    def _limited(self, decision: Decision, moves: Array, situation: Situation) -> Decision:
-        steady = self._steady if decision.steady is None else decision.steady
-        moves = self._limits.clip(self._limits.apply(moves, situation.applied))
-        return Decision(
-            moves,
-            decision.forecast,
-            decision.reachable,
-            decision.familiar,
-            decision.fallback,
-            steady=steady,
-            weights=decision.weights,
-            target=decision.target,
-        )
+    def _limited(self, decision: Decision, situation: Situation) -> Decision:
+        decision.moves = self._limits.clip(self._limits.apply(decision.moves, situation.applied))
+        if decision.steady is None:
+            decision.steady = np.array(self._steady)
+        return decision
 
     def learn(self) -> list[Event]:
         if isinstance(self._plain, Neuron):
@@ -248,6 +253,7 @@ class DynamicEngine:
 
     def _set_pace(self, acting: list[int], delay: float, lag: float) -> None:
         self._delay, self._lag = delay, max(float(lag), 1)
+        self._longest = round(3 * self._lag + delay)  # periods that a gap may count for
         self._reference = Reference(self._limits, acting, delay, self._lag)
         self._ramps = Ramps(self._plant, delay + self._lag)
         self._damping = 1 / (3 + DAMPING * delay + self._lag / 2)

@@ -101,7 +101,7 @@ class Estimator:
 
     def correct(self, readings: Array) -> None:
         """A reading that is NaN corrects nothing."""
-        self._readings[:] = readings
+        self._readings[...] = readings
         lib.nn_estimator_correct(self.handle, self._pointers[1])
 
     def replay(self, recording: Recording) -> Array:

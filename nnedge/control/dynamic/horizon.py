@@ -173,7 +173,7 @@ class Horizon:
     def move(self, situation: Situation) -> Array | None:
         """The first move of the best plan from the estimator's state, or None if the solver failed."""
         if situation.preview is None:
-            self._struct.c.previewed, self._setpoints[:] = 1, situation.setpoints
+            self._struct.c.previewed, self._setpoints[...] = 1, situation.setpoints
             if self._on_course:
                 self._point_weight[:], self._on_course = self._widths, False
         else:

@@ -113,7 +113,7 @@ class Learner:
                 inverse = distil_policy(self._plant, model, self._scales, self._seed, regulator.law)
             except DistillationRefused as refusal:
                 raise _refusal("student", f"new weights predict better, but {refusal}", "warning") from None
-        new = Regulator(self._plant, model, self._scales if inverse else Scales(model), inverse)
+        new = Regulator(self._plant, model, self._scales, inverse)
         new.warm_up(self.buffer.newest(SETTLE * self._interval), self._number)
         self._former = list(dict.fromkeys([self._scales.model, regulator.model]))
         self._changed_at = self._added - self._since_change()

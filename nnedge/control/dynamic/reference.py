@@ -12,7 +12,6 @@ PACE = 3  # the reference has two lags, each the process's over this
 LONGEST, ON_COURSE = 40, 3  # after a transfer, the most by which each exceeds the dead time; and on a course
 YIELD = 0.85  # of the error: how far the reference gives way to a load that saturates the MVs
 CLOSING = 0.9  # of its lagged value: an error below this is closing
-AT_STOP = 0.005  # of an MV's range
 SPENT = 1e-3  # of its first size: an offset that is dropped
 
 
@@ -20,10 +19,7 @@ class Reference:
     """A change of setpoint uses up as much of its offset, and so is not slowed. Times are in periods."""
 
     def __init__(self, limits: Limits, acting: list[int], delay: float, lag: float) -> None:
-        margin = AT_STOP * (limits.high - limits.low)
-        self._stops = [
-            (i, float(limits.low[i] + margin[i]), float(limits.high[i] - margin[i])) for i in acting
-        ]
+        self._stops = [(i, *limits.stops[i]) for i in acting]
         self._delay, self._lag, self._patience = delay, max(lag / PACE, 2), delay + lag / 2 + 3
         self._rate = 1.0
         self._offsets: Array | None = None  # from the setpoints: after the first lag, and after both
@@ -70,9 +66,10 @@ class Reference:
         When the load lets go, the reading passes it at once, so the law backs off long before the setpoint.
         """
         mvs = situation.applied.tolist()
-        if any(low < mvs[i] < high for i, low, high in self._stops):
-            self.saturated_for = 0
-            return
+        for i, low, high in self._stops:
+            if low < mvs[i] < high:
+                self.saturated_for = 0
+                return
         error = np.nan_to_num(situation.controlled - situation.setpoints)
         if not self.saturated_for:
             self._lagged_error = error

@@ -25,17 +25,19 @@ class Regulator:
     The learner builds one and hands it over. From then on it reads only what never changes.
     """
 
-    def __init__(self, plant: Plant, model: ProcessModel, scales: Scales, inverse: Inverse | None) -> None:
-        self.model = model
+    def __init__(self, plant: Plant, model: ProcessModel, first: Scales, inverse: Inverse | None) -> None:
+        """An inverse law was taught on the `first` model's scales. A horizon takes its own model's."""
+        self.model, scales = model, first if inverse or model is first.model else Scales(model)
         self.estimator = Estimator(model, scales, steady=inverse is not None)  # that law corrects no gain
         self.law = inverse or Horizon(plant, self.estimator, scales)
         self.number: int | None = None  # the row that the estimate is of
-        self._scales, self._limits, self._moves = scales, Limits(plant), len(plant.manipulated)
-        self._longest_gap = min(LONGEST_GAP * (scales.settling.max() + scales.dead_time), MOST_PREDICTED)
+        self._scales, self._limits, moves = scales, Limits(plant), len(plant.manipulated)
+        self._longest_gap = min(LONGEST_GAP * int(scales.settling.max() + scales.dead_time), MOST_PREDICTED)
         self._required = np.array([tag.required for tag in plant.controlled.values()])
         self._holding = False  # some MV is out of service
-        self._gains = model.gains()[:, : self._moves]
-        self._position = self.estimator.row[: self._moves].copy()
+        self._gains = model.gains()[:, :moves]
+        self._mvs, self._dvs = np.split(self.estimator.row, [moves])
+        self._position = self._mvs.copy()
 
     def warm_up(self, recording: Recording, number: int) -> None:
         """Follow these samples, which end with the row `number`."""
@@ -54,11 +56,7 @@ class Regulator:
 
     def follow(self, situation: Situation) -> Situation | None:
         """Bring the estimate up to this row. Returns the row, with missing values estimated."""
-        estimator, mvs, dvs = (
-            self.estimator,
-            self.estimator.row[: self._moves],
-            self.estimator.row[self._moves :],
-        )
+        estimator, mvs, dvs = self.estimator, self._mvs, self._dvs
         complete = finite(situation.controlled) and finite(situation.disturbances)
         position = situation.applied if situation.position is None else situation.position
         if not finite(position):
@@ -66,11 +64,12 @@ class Regulator:
         passed = 0 if self.number is None else situation.number - self.number
         if 0 < passed <= self._longest_gap and finite(estimator.output):
             for period in range(passed):
-                mvs[:] = self._position if period < min(situation.latency, passed - 1) else position
+                earlier = period < passed - 1
+                mvs[...] = self._position if earlier and period < situation.latency else position
                 estimator.advance()
-                if period < passed - 1 and isinstance(self.law, Inverse):  # its memory needs every period
+                if earlier and isinstance(self.law, Inverse):  # its memory needs every period
                     self.law.move(Situation(0, estimator.output, dvs, mvs, situation.setpoints))
-            dvs[:] = situation.disturbances if complete else _filled(situation.disturbances, dvs)
+            dvs[...] = situation.disturbances if complete else _filled(situation.disturbances, dvs)
         elif finite(situation.controlled[self._required]) and finite(situation.disturbances):
             self._start(situation, position)
         else:
@@ -78,7 +77,7 @@ class Regulator:
             return None
         self.number, self._position = situation.number, position
         estimator.correct(situation.controlled)
-        mvs[:] = situation.applied  # the law plans from the command, even if the valve lags it
+        mvs[...] = situation.applied  # the law plans from the command, even if the valve lags it
         if complete:
             return situation
         return replace(
@@ -120,10 +119,10 @@ class Regulator:
 
         They do if they stand where this law would have just put them, from rest with no load.
         """
-        estimator, model, mvs = self.estimator, self.model, self.estimator.row[: self._moves]
+        estimator, model, mvs = self.estimator, self.model, self._mvs
         estimator.row[:] = np.r_[position, situation.disturbances]
         if isinstance(self.law, Horizon) and finite(situation.controlled) and situation.held is None:
-            unloaded = model.centre[: self._moves]
+            unloaded = model.centre[: len(mvs)]
             if not model.integrating.any():
                 settled = model.run(model.rest(estimator.row), estimator.row[None])[0]
                 unloaded = position + np.linalg.pinv(self._gains) @ (situation.controlled - settled)

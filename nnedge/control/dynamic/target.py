@@ -20,17 +20,14 @@ HOLDING = 3  # times the miss in training, or the tolerance: predictions that mi
 DEVIATION_PER_MISS = 1.25  # a normal error's standard deviation over its mean size
 
 
-def first_scatter(scales: Scales, usual_miss: Array) -> Array:
-    """Until the loop has shown its own: no law holds a reading closer than it can forecast it."""
-    return np.asarray(np.maximum(DEVIATION_PER_MISS * usual_miss, scales.noise))
-
-
 class SteadyTarget:
-    def __init__(self, plant: Plant, scales: Scales, usual_miss: Array, tolerances: Array) -> None:
-        model, settling = scales.model, int(scales.settling.max())
-        self._moves, self._sure, self._patience = len(plant.manipulated), model.signs != 0, scales.lookahead
-        scatter, memory = first_scatter(scales, usual_miss), max(SCATTER_MEMORY * settling, LEAST_MEMORY)
-        self._goals = Goals(plant, tolerances, model.seen[:, : self._moves], scatter, scales.noise, memory)
+    def __init__(self, plant: Plant, scales: Scales, usual_miss: Array) -> None:
+        model, settling, tolerances = scales.model, int(scales.settling.max()), scales.tolerances(plant)
+        self._sure, self._patience = model.signs != 0, scales.lookahead
+        # Until the loop has shown its own: no law holds a reading closer than it can forecast it.
+        scatter = np.maximum(DEVIATION_PER_MISS * usual_miss, scales.noise)
+        seen, memory = model.seen[:, : len(plant.manipulated)], max(SCATTER_MEMORY * settling, LEAST_MEMORY)
+        self._goals = Goals(plant, tolerances, seen, scatter, scales.noise, memory)
         self._periods = scales.dead_time + (2 if model.integrating.any() else SETTLED) * settling
         self._ranges, self._still = plant.ranges(plant.manipulated.values()), ~model.usable
         self._any_still, self._rate = bool(self._still.any()), 1 / max(settling, 2)

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from nnedge.archive import State
+from nnedge.archive import State, pack
 from nnedge.config import Plant
 from nnedge.control.adapter import Adapter
 from nnedge.control.dynamic.distillation import distil_policy
@@ -22,7 +22,7 @@ from nnedge.control.dynamic.regulator import Regulator
 from nnedge.control.dynamic.scales import Scales
 from nnedge.control.dynamic.target import SteadyTarget
 from nnedge.control.dynamic.tuning import tune
-from nnedge.control.dynamic.validation import MARGIN
+from nnedge.control.dynamic.validation import familiar_region
 from nnedge.models.dynamic import ProcessModel
 from nnedge.records import Array, Decision, Recording, Sample, Situation
 
@@ -45,7 +45,7 @@ class Trained:
         seed: int,
     ) -> None:
         self.scales, self.dv_jumps = scales, dv_jumps
-        self._first, self._usual_miss, self.switches = scales.model, usual_miss, 0
+        self._usual_miss, self.switches = usual_miss, 0
         self.pid = PidLaw(plant, plant.control.pid or tune(plant, scales), scales.rises[-1] / scales.stroke)
         self.learner = Learner(plant, scales, usual_miss, seed)
         self.adapter = Adapter(self.learner, regulator, self.learner.throttle, CAPACITY, INTAKE)
@@ -55,7 +55,7 @@ class Trained:
         tags = [*plant.disturbances.values(), *plant.controlled.values()]
         self._least_margins = [0.01 * tag.span for tag in tags]
         self._tolerances = scales.tolerances(plant).tolist()
-        self._target = SteadyTarget(plant, scales, usual_miss, scales.tolerances(plant))
+        self._target = SteadyTarget(plant, scales, usual_miss)
         self._use(regulator)
         self._has_goals = bool(plant.goals)
         self._short_for, self._patience = 0, scales.lookahead
@@ -73,7 +73,10 @@ class Trained:
 
     @classmethod
     def from_state(cls, plant: Plant, state: State, seed: int) -> Self:
-        first, model = ProcessModel.restore(state["first"]), ProcessModel.restore(state["model"])
+        first = ProcessModel.restore(state["first"])
+        model = (
+            first if pack(state["first"]) == pack(state["model"]) else ProcessModel.restore(state["model"])
+        )
         scales, inverse = Scales(first), None
         if plant.control.law == "inverse":
             saved = state.get("inverse", {})
@@ -87,7 +90,7 @@ class Trained:
         dv_jumps = state.get(
             "dv_jumps", np.ptp(first.seen, axis=0)[len(plant.manipulated) : len(first.centre)]
         )
-        regulator = Regulator(plant, model, scales if inverse else Scales(model), inverse)
+        regulator = Regulator(plant, model, scales, inverse)
         trained = cls(plant, scales, state["usual_miss"], dv_jumps, regulator, seed)
         trained.learner.buffer.restore(state["buffer"])
         trained.learner.episodes.restore(state.get("episodes", {}))
@@ -96,7 +99,7 @@ class Trained:
     def state(self) -> State:
         regulator = self.adapter.regulator
         return {
-            "first": self._first.state(),
+            "first": self.scales.model.state(),
             "usual_miss": self._usual_miss,
             "dv_jumps": self.dv_jumps,
             "model": regulator.model.state(),
@@ -132,13 +135,13 @@ class Trained:
         self.learner.in_batch = situation.preview is not None
         return self.regulator.follow(situation)
 
-    def decide(self, aimed: Situation, read: Array, goals: Array, hold: float, in_charge: bool) -> Decision:
+    def decide(self, aimed: Situation, read: Array, goals: Array, hold: float) -> Decision:
         """`read` are the CVs as measured, and `goals` what they should reach. A fallback has no moves yet."""
         regulator, law = self.regulator, self.regulator.law
         target, wanted = None, self._has_goals or aimed.held is not None
         if isinstance(law, Horizon) and (wanted or self._target.latest):
             if wanted:
-                target = self._target.find(aimed, read, in_charge and not self.falling_back)
+                target = self._target.find(aimed, read, aimed.ours and not self.falling_back)
             self._target.latest = target
             law.steer(target)
         moves = None if wanted and not target else regulator.move(aimed, hold)
@@ -146,30 +149,23 @@ class Trained:
         familiar = all(map(le, self._least, values)) and all(map(le, values, self._most))
         if moves is None:
             self._monitor.fail()
-        elif self._monitor.trusts(regulator.estimator.misses, read):
-            if isinstance(law, Inverse):
-                return Decision(moves, familiar=familiar, weights=self.switches)
-            forecast, steady = law.forecast.copy(), law.plan[-1].copy()
-            # A plan's far end is too coarse to follow a course, so there the plant itself must show it.
-            reaches = bool(target) or aimed.preview is not None or self._reaches(forecast, goals)
-            return Decision(
-                moves,
-                forecast,
-                target.lost is None if target else reaches,
-                familiar,
-                steady=steady,
-                weights=self.switches,
-                target=target,
-            )
-        return Decision(aimed.applied, familiar=familiar, fallback=True, weights=self.switches)
+        if moves is None or not self._monitor.trusts(regulator.estimator.misses, read):
+            return Decision(aimed.applied, familiar=familiar, fallback=True)
+        if isinstance(law, Inverse):
+            return Decision(moves, familiar=familiar)
+        forecast = law.forecast.copy()
+        if target:
+            reaches = target.lost is None
+        else:  # a plan's far end is too coarse to follow a course, so there the plant itself must show it
+            reaches = aimed.preview is not None or self._reaches(forecast, goals)
+        return Decision(moves, forecast, reaches, familiar, steady=law.plan[-1].copy(), target=target)
 
     def _use(self, regulator: Regulator) -> None:
         """What either the history or the learner has seen is familiar."""
         self.regulator = regulator
         self._target.use(regulator.estimator)
-        seen = np.vstack([self._first.seen, regulator.model.seen])[:, -len(self._least_margins) :]
-        margin = np.maximum(MARGIN * np.ptp(seen, axis=0), self._least_margins)
-        self._least, self._most = (seen.min(axis=0) - margin).tolist(), (seen.max(axis=0) + margin).tolist()
+        seen = np.vstack([self.scales.model.seen, regulator.model.seen])[:, -len(self._least_margins) :]
+        self._least, self._most = familiar_region(seen, self._least_margins).tolist()
 
     def _between(self, last: Sample, next_: Sample) -> Iterator[Sample]:
         """Fill a few missed rows for the learner, to which every gap would hide the process's state."""

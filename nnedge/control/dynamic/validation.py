@@ -1,6 +1,7 @@
 """Whether a candidate has earned a weight switch, by samples that came after it was fitted."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from nnedge.config import Plant
 from nnedge.control.buffer import SampleBuffer
@@ -20,6 +21,12 @@ LASTING = 2  # intervals for which a change must show
 OUTDATED = 1.5  # times the regulator's miss: an episode that new weights miss by more shows the old plant
 FEW = 0.1  # a share of samples or episodes that says nothing
 MARGIN = 0.15  # of each span: how far past the history the process still runs normally
+
+
+def familiar_region(seen: Array, least_margins: ArrayLike = 0) -> Array:
+    """A low and a high row, a margin outside the rows that were seen."""
+    margins = np.maximum(MARGIN * np.ptp(seen, axis=0), least_margins)
+    return np.array([seen.min(axis=0) - margins, seen.max(axis=0) + margins])
 
 
 class Validation:
@@ -106,8 +113,7 @@ class Validation:
 
     def _normal_share(self, recording: Recording) -> float:
         """Of its rows, those that lie near where the process ran in the history."""
-        seen = self._scales.model.seen[:, self._moves :]
-        low, high = seen + MARGIN * np.ptp(seen, axis=0) * [[-1], [1]]
+        low, high = familiar_region(self._scales.model.seen[:, self._moves :])
         points = np.hstack([recording.disturbances, recording.controlled])
         return float(1 - (((points < low) | (high < points)) & (low < high)).any(axis=1).mean())
 

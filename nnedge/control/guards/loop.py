@@ -17,7 +17,7 @@ from nnedge.control.guards.sensors import CvSensor
 from nnedge.control.guards.stability import WRONG_PUSH, Chatter, Oscillation, Overrun
 from nnedge.control.guards.stalls import Stalls
 from nnedge.control.guards.stiction import StictionGuard
-from nnedge.control.guards.trend import AT_STOP, Trend
+from nnedge.control.guards.trend import Trend
 from nnedge.control.limits import Limits
 from nnedge.records import Array, Decision, Event, Flags, Path, Target
 
@@ -59,8 +59,8 @@ class LoopGuard:
         self._by_period = plant.process.kind == "dynamic"
         self._has_fallback = plant.control.law in ("predictive", "inverse")
         self._stops = [
-            (i, tag.range[0] + AT_STOP * tag.span, tag.range[1] - AT_STOP * tag.span)
-            for i, tag in enumerate(plant.manipulated.values())
+            (i, *ends)
+            for i, ends in enumerate(self._limits.stops)
             if any(trend.mv_weights[i] for trend in trends)
         ]
         self._probing: Watch | None = None

@@ -52,11 +52,13 @@ class Sensor:
 
     def jumps(self, value: float) -> bool:
         self._recent *= CONFIRMED_MEMORY
-        return abs(value - self.value) > max(self.usual_jump, self._recent)
+        change = abs(value - self.value)
+        return change > self.usual_jump and change > self._recent
 
     def accept(self, value: float, mvs: Array) -> str | None:
         """Returns why the value is bad after all, if it is."""
-        self._recent = max(self._recent, abs(value - self.value))  # NaN loses
+        if (change := abs(value - self.value)) > self._recent:
+            self._recent = change
         self.value = value
         return None
 
@@ -103,9 +105,9 @@ class CvSensor(Sensor):
             return None
         size, self._slope = abs(change), change
         self._recent *= JUMP_MEMORY
-        if size > self._recent:
-            self._recent = max(self._recent, min(size, abs(change - slope)))
-        turn = min(size, abs(slope)) if change * slope < 0 else 0.0
+        if size > self._recent and (bend := abs(change - slope)) > self._recent:
+            self._recent = size if size < bend else bend
+        turn = 0.0 if change * slope >= 0 else size if size < abs(slope) else abs(slope)
         self.noise += NOISE_RATE * (SIGMAS_PER_TURN * turn - self.noise)
         if change:
             if size < self.count or not self.count:

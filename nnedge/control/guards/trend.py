@@ -9,6 +9,7 @@ import numpy as np
 
 from nnedge.config import Controlled, Plant
 from nnedge.control.guards.sensors import CvSensor
+from nnedge.control.limits import stops_of
 from nnedge.records import Path
 
 BAND_SIGMAS, BAND = 3, 0.005  # a reading has moved once it passes its noise, and this share of the effect
@@ -18,7 +19,6 @@ SCATTER_MEMORY, UNUSUAL = 15, 4  # settling times; and times the scatter: an err
 CLEAR = 4  # bands
 LATE = 1.25  # times the dead time: when an answer is due
 REACH = 2  # times the width between the trip limits
-AT_STOP = 0.005  # of an MV's range
 MINOR = 0.1  # of the strongest MV's effect: a weaker one does not count
 LEAST_UNKNOWN_LAG = 15  # periods, without a model
 LOOP_GAIN = 4  # without a model: the largest product of a PID's gain and the process's that is usual
@@ -51,11 +51,8 @@ class Trend:
         self.least_band = BAND * self.effect * (1 if known else 0.05)
         low, high = self.tag.trip or (-inf, inf)
         self._coarsest = min(COARSEST[0] * self.effect, COARSEST[1] * (high - low))
-        self._stops = [
-            (i, weight, tag.range[0] + AT_STOP * tag.span, tag.range[1] - AT_STOP * tag.span)
-            for i, (weight, tag) in enumerate(zip(self.mv_weights, plant.manipulated.values(), strict=True))
-            if weight
-        ]
+        stops = zip(self.mv_weights, stops_of(plant), strict=True)
+        self._stops = [(i, weight, *ends) for i, (weight, ends) in enumerate(stops) if weight]
         self.by_part = plant.process.kind == "static"
         self._smoothing = 0.25 if self.lag > 8 else 0.5
         self.lag_rate = 1 if self.by_part else 1 - exp(-1 / self.lag)
@@ -105,7 +102,8 @@ class Trend:
     def follow_dvs(self, dvs: list[float], periods: int) -> None:
         load = sum(map(mul, self.dv_weights, dvs)) if dvs else 0
         if load != self.load and not isnan(load):
-            self.sensor.explained = max(self.sensor.explained, abs(load - self.load) * self._first_rise)
+            if (rise := abs(load - self.load) * self._first_rise) > self.sensor.explained:
+                self.sensor.explained = rise
             self.load = load
         transit, rate = self.in_transit, self.lag_rate
         if isnan(self.felt_push + self.felt_load):

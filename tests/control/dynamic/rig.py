@@ -65,7 +65,7 @@ class Rig:
         if fitted:
             self.engine.restore(archive.unpack(trained(law, precision), "the test's model"))
         self.tank, self.learning = Tank(), learning
-        self.number, self.applied = 0, 50.0
+        self.number, self.applied, self.ours = 0, 50.0, True
         self.decisions, self.events = [], []
 
     def run(self, steps, setpoint=50.0, by_hand=None):
@@ -75,16 +75,15 @@ class Rig:
             self.number += 1
             reading, goal, none = np.array([self.tank.read()]), np.array([float(setpoint)]), np.empty(0)
             decision = self.engine.decide(
-                Situation(self.number, reading, none, np.array([self.applied]), goal)
+                Situation(self.number, reading, none, np.array([self.applied]), goal, ours=self.ours)
             )
             self.decisions.append(decision)
             errors.append(self.tank.heat - setpoint)
             moves.append(decision.moves.item())
-            self.applied = moves[-1] if by_hand is None else by_hand
+            self.ours = by_hand is None
+            self.applied = moves[-1] if self.ours else by_hand
             self.tank.advance(self.applied)
-            self.engine.observe(
-                Sample(self.number, reading, np.array([self.applied]), none, goal, by_hand is None)
-            )
+            self.engine.observe(Sample(self.number, reading, np.array([self.applied]), none, goal, self.ours))
             if self.learning:
                 self.events += self.engine.learn()
         return np.array(errors), np.array(moves)
