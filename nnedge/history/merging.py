@@ -4,7 +4,6 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
-import pandas as pd
 
 from nnedge.errors import InputError
 from nnedge.history.alignment import LATE
@@ -121,10 +120,10 @@ def _without_repeats(trend: Trend, span: float) -> Trend:
     repeats = np.append(False, np.diff(trend.times) < 1e-6)[: len(trend.times)]
     if not repeats.any():
         return trend
-    sound = pd.Series(np.where(is_number(trend.values), trend.values, np.nan))
-    entries = sound.groupby((~repeats).cumsum())
-    differ = np.pad((entries.max() - entries.min() > span / 1000).to_numpy(), 1)
-    trend, last = trend.take(~repeats), entries.last().to_numpy()
-    values = np.where(np.isnan(last), trend.values, last)
-    in_a_run = differ[:-2] | differ[2:] | (entries.size().to_numpy() > 10)
-    return replace(trend, values=np.where(differ[1:-1] & in_a_run, CONFLICT, values))
+    firsts, sound = np.flatnonzero(~repeats), is_number(trend.values)
+    readings = np.where(sound, trend.values, np.nan)
+    differ = np.pad(np.fmax.reduceat(readings, firsts) - np.fmin.reduceat(readings, firsts) > span / 1000, 1)
+    lasts = np.maximum(firsts, np.maximum.reduceat(np.arange(len(sound)) * sound, firsts))
+    in_a_run = differ[:-2] | differ[2:] | (np.diff(firsts, append=len(sound)) > 10)
+    values = np.where(differ[1:-1] & in_a_run, CONFLICT, trend.values[lasts])
+    return replace(trend.take(firsts), values=values)

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from nnedge.config import Plant, Tag
 from nnedge.errors import InputError
 from nnedge.history.alignment import LATE, Timeline, timetabled
 from nnedge.history.merging import Trends, join_files
-from nnedge.history.types import LeftOut, Mask, Namer, Source, Trend, is_number, typical_step
+from nnedge.history.types import LeftOut, Mask, Namer, Source, Trend, filled_down, is_number, typical_step
 from nnedge.records import Array
 
 
@@ -100,16 +99,15 @@ class RowMaker:
         return values
 
     def _parts_by_row(self, tables: list[Source]) -> Iterator[Rows]:
-        seen: set[int] = set()
+        seen: set[bytes] = set()
         for source in sorted(tables, key=lambda source: np.nan_to_num(source.first_trend.times[0])):
             lines = source.first_trend.lines
             values = {key: self._filled_down(key, trend) for key, trend in source.trends.items()}
             new = np.ones(len(lines), bool)
             if len(tables) > 1 and not self.optional:
-                rows = pd.DataFrame({key: values[key] for key in self.keys})
-                hashes = pd.util.hash_pandas_object(rows, index=False).tolist()
-                new = np.array([row not in seen for row in hashes])
-                seen.update(hashes)
+                rows = [row.tobytes() for row in np.column_stack([values[key] for key in self.keys])]
+                new = np.array([row not in seen for row in rows])
+                seen.update(rows)
                 self.left_out += LeftOut.where(~new, lines, "an earlier file has the same row", source.line)
             order = np.argsort(lines) if self.optional else np.flatnonzero(new)  # a forecast is in file order
             yield Rows({key: values[key][order] for key in values}, lines[order], source.line, ~new[order])
@@ -120,7 +118,7 @@ class RowMaker:
         if key in self.results or 2 * len(written) > len(trend.values) or (np.diff(written) == 0).sum() > 1:
             return trend.values
         self.notes.append(f"'{key}' is written only when it changes, so it is held.")
-        return np.array(pd.Series(trend.values).ffill(), np.float64)
+        return filled_down(trend.values, ~np.isnan(trend.values))
 
     def _runs(self, sources: list[Source]) -> Iterator[tuple[Timeline, Trends, Namer]]:
         sparse = any(source.layout != "wide" for source in self.sources)

@@ -34,6 +34,11 @@ def is_number(values: Array) -> Mask:
     return (values > OFF) & (values < ON)
 
 
+def filled_down(values: NDArray[Any], written: Mask) -> NDArray[Any]:
+    """Each value that is not written is replaced by the last that was."""
+    return values[np.maximum.accumulate(np.arange(len(values)) * written)]
+
+
 def typical_step(seconds: Array) -> float:
     """The mean step between times, without the gaps and repeats; 0 if time stands still."""
     steps = np.abs(np.diff(seconds))

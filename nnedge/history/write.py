@@ -11,7 +11,7 @@ from nnedge.config import Plant
 from nnedge.history.names import as_text, setpoint_columns, tag_columns
 from nnedge.records import Recording
 
-_GAP = "#N/A"  # what both spreadsheets and pandas take for a missing value
+_GAP = "#N/A"  # what spreadsheets and data frames take for a missing value
 
 
 def write_recording(

@@ -1,5 +1,8 @@
 """What is left out, what is refused, and what is written."""
 
+import csv
+import io
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +11,8 @@ from hypothesis import strategies as st
 from nnedge.config import parse_plant
 from nnedge.errors import InputError
 from nnedge.history.parse import table
+from nnedge.history.parse.cells import read_columns, texts
+from nnedge.history.parse.numbers import numbers, with_points
 from nnedge.history.parse.text import MAX_BYTES
 from nnedge.history.read import read_history
 from nnedge.history.write import write_recording
@@ -299,6 +304,23 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         file.truncate(MAX_BYTES + 1)
     with pytest.raises(InputError, match="past the limit of 1 GB"):
         read_history(plant(), [tmp_path / "big.csv"])
+
+
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["1", " 2.5", "3,5", '"4,5"', "", "Bad", ' "a;b"', '"c\nd"']), max_size=3)
+    ),
+    st.sampled_from(",;"),
+    st.sampled_from(".,"),
+)
+def test_the_quick_ways_read_as_the_csv_module_does(rows, separator, decimal):
+    text = "".join(separator.join(row) + "\n" for row in rows)
+    expected = [
+        [*row, "", ""] for row in csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    ]
+    columns = read_columns(text, separator, {0, 1}, {1}, lambda text: with_points(text, decimal))
+    assert columns[0].tolist() == [row[0] for row in expected]
+    np.testing.assert_equal(numbers(columns[1], decimal), numbers(texts(row[1] for row in expected), decimal))
 
 
 def test_blocks_join_up(tmp_path, monkeypatch):

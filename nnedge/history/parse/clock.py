@@ -2,20 +2,23 @@
 
 import re
 from dataclasses import dataclass
-from datetime import timezone
+from datetime import datetime, timedelta, timezone
+from functools import lru_cache
 from typing import Literal
+from zoneinfo import ZoneInfo
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from nnedge.errors import InputError
 from nnedge.history.alignment import LATE
 from nnedge.history.names import TIME_WORD, words_of
+from nnedge.history.parse.cells import Block, Cells, texts
 from nnedge.history.parse.dates import (
     DAY,
     HOUR,
     SERIAL_EPOCH,
+    Parts,
     day_starts,
     iso_stamps,
     named_zone,
@@ -28,6 +31,8 @@ from nnedge.history.types import Ambiguous, Request, typical_step
 from nnedge.records import Array
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0, "min": 60.0, "h": HOUR, "d": DAY}
+_CENTURIES = 7e9  # seconds from 1970, beyond which a date is a misreading
+_QUARTER = HOUR / 4  # clocks change on one of these
 _TWO_FIELDS = re.compile(r"-?\d+:\d\d([.,]\d+)?")
 _UNIT_WORDS = {
     "ns": "ns|nanos(econds)?",
@@ -66,44 +71,41 @@ class Clock:
         """Of local times."""
         return named_zone(self.label) or self.request.settings.timezone if self.scale == "local" else None
 
-    def gather(self, rows: pd.DataFrame) -> pd.DataFrame:
+    def gather(self, rows: Block) -> Parts:
         """Shrink a block's time cells to what `seconds` needs, which can be known only from all of them."""
-        parts, first = pd.DataFrame(), self.table.sample[self.columns.get("time", 0)][:9]
-        for kind, cells in _rejoined({kind: rows[column] for kind, column in self.columns.items()}).items():
+        parts, first = Parts(), self.table.sample[self.columns.get("time", 0)][:9]
+        for kind, cells in _rejoined({kind: rows.columns[i] for kind, i in self.columns.items()}).items():
             if kind == "count":  # after a date, it is the fraction of that day
-                parts["seconds"] = numbers(cells, self.table.decimal)[0] * (DAY if len(parts) else 1)
+                parts["seconds"] = numbers(cells, self.table.decimal)[0] * (DAY if parts else 1)
             elif kind == "milli":
                 parts["seconds"] += numbers(cells, self.table.decimal)[0] / 1000
-            elif not parts.empty:
-                parts[["seconds", "offset"]] = split_stamps(cells)[["seconds", "offset"]]
+            elif parts:
+                parts = split_stamps(cells) | {"day": parts["day"]}
             else:
-                quick = iso_stamps(cells) if kind == "stamp" else None
-                parts = split_stamps(cells) if quick is None else quick
+                parts = (iso_stamps(cells) if kind == "stamp" else None) or split_stamps(cells)
                 if kind == "time" and mostly(_TWO_FIELDS.fullmatch, first):
-                    parts["short"] = cells.str.count(":").to_numpy() == 1  # an hour on, it may read 1:00:00
+                    parts["short"] = np.array([cell.count(":") == 1 for cell in cells])  # later it is 1:00:00
         return parts
 
-    def seconds(self, parts: pd.DataFrame) -> Array:
+    def seconds(self, parts: Parts) -> Array:
         """Each row's time; NaN if it has none."""
-        seconds: Array = parts["seconds"].to_numpy(float)
-        seconds = np.where(np.isfinite(seconds), seconds, np.nan)
+        seconds = np.where(np.isfinite(parts["seconds"]), parts["seconds"], np.nan)
         if np.isnan(seconds).all():
             return seconds
         if "day" not in parts:
             return self._confirmed(seconds, self._counted(seconds))
-        # A date may be written only where it changes.
-        days = day_starts(parts["day"].ffill(), self.request.settings.date_order)
+        days = day_starts(parts["day"], self.request.settings.date_order)
         if not self.columns.keys() & {"stamp", "date", "year"}:
             seconds, self.wrap = seconds + np.where(days > 0, days, 0), DAY
             if "short" in parts and self._short_form(seconds[np.isfinite(seconds)]) == "mm:ss":
                 self.wrap, self.unit = HOUR, " in minutes and seconds"
                 return np.where(parts["short"], seconds / 60, seconds)
             return seconds
-        offsets = parts["offset"].to_numpy(float)
+        offsets = parts["offset"]
         zoned = 2 * np.isfinite(offsets).sum() > len(offsets)
         self.scale = "UTC" if zoned else "local"
         seconds = days + (seconds - offsets if zoned else seconds)
-        return np.where(np.abs(seconds) < 7e9, seconds, np.nan)  # as far as pandas' calendar goes
+        return np.where(np.abs(seconds) < _CENTURIES, seconds, np.nan)
 
     def _short_form(self, seconds: Array) -> str:
         """What 12:30 is. The `seconds` take it for hours and minutes."""
@@ -206,13 +208,12 @@ def _refuse_twelve_hours(before: Array, after: Array) -> None:
         )
 
 
-def _rejoined(cells: "dict[Kind, pd.Series[str]]") -> "dict[Kind, pd.Series[str]]":
+def _rejoined(cells: dict[Kind, Cells]) -> dict[Kind, Cells]:
     """Spell a time that is packed into a number, or spread over columns, as a date and a time of day."""
 
-    def joined(kinds: Kinds, mark: str) -> "pd.Series[str]":
-        fields = [cells.pop(kind) for kind in kinds if kind in cells]
-        first, *others = (field.str.replace(r"^ +|([.,]0+)? *$", "", regex=True) for field in fields)
-        return first.str.cat(pd.DataFrame(dict(enumerate(others))), sep=mark)
+    def joined(kinds: Kinds, mark: str) -> Cells:
+        rows = zip(*(cells.pop(kind) for kind in kinds if kind in cells), strict=True)
+        return texts(mark.join(map(_whole, row)) if all(row) else "" for row in rows)
 
     if "year" in cells:
         date = joined(("year", "month", "day"), "-")
@@ -220,21 +221,30 @@ def _rejoined(cells: "dict[Kind, pd.Series[str]]") -> "dict[Kind, pd.Series[str]
     if "hour" in cells:
         cells["time"] = joined(("hour", "minute", "second"), ":")
     if "packed" in cells:
-        digits = cells.pop("packed").str.strip().str.zfill(6)
-        cells["time"] = digits.str.replace(r"^(\d\d)(\d\d)", r"\1:\2:", regex=True)
+        digits = (cell and cell.strip().zfill(6) for cell in cells.pop("packed"))
+        cells["time"] = texts(f"{d[:2]}:{d[2:4]}:{d[4:]}" if d[:4].isdecimal() else d for d in digits)
     if "half" in cells:
         timed: Kind = "stamp" if "stamp" in cells else "time"
         cells[timed] = joined((timed, "half"), " ")
     return cells
 
 
+@lru_cache(1 << 12)
+def _whole(field: str) -> str:
+    return re.sub(r"^ +|([.,]0+)? *$", "", field)
+
+
 def _universal(local: Array, put_back: NDArray[np.intp], zone: timezone | str) -> Array:
-    summer = np.ones(len(local), bool)
+    folds = np.zeros(len(local), int)  # 1 in the hour that comes a second time
     for first in put_back:
         again = np.append(local[first:] // HOUR == local[first] // HOUR, False)
-        summer[first : first + again.argmin()] = False
-    whole = pd.DatetimeIndex(np.floor(local).astype("datetime64[s]"))
-    zoned = whole.tz_localize(zone, ambiguous=summer, nonexistent="NaT")
-    if zoned.hasnans:
-        raise InputError(f"the clocks of {zone} skipped {whole[zoned.isna()][0]}; is `timezone` right?")
-    return local + np.asarray((zoned.tz_convert(None) - whole).total_seconds(), np.float64)
+        folds[first : first + again.argmin()] = 1
+    quarters, places = np.unique(local.clip(-_CENTURIES, _CENTURIES) // _QUARTER, return_inverse=True)
+    epoch = datetime(1970, 1, 1, tzinfo=ZoneInfo(zone) if isinstance(zone, str) else zone)
+    starts = [epoch + timedelta(seconds=seconds) for seconds in (quarters * _QUARTER).tolist()]
+    ahead = np.array([[start.replace(fold=fold).utcoffset() for fold in (0, 1)] for start in starts], "m8[s]")
+    ahead = ahead.reshape(-1, 2).astype(float)[places]
+    if (skipped := ahead[:, 0] < ahead[:, 1]).any():
+        moment = epoch + timedelta(seconds=local[skipped][0])
+        raise InputError(f"the clocks of {zone} skipped {moment:%Y-%m-%d %H:%M:%S}; is `timezone` right?")
+    return local - np.where(folds, ahead[:, 1], ahead[:, 0])

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 import numpy as np
-import pandas as pd
 
 from nnedge.errors import InputError
 from nnedge.history.names import likeness, match, tidy
+from nnedge.history.parse.cells import Block, among, filled
 from nnedge.history.parse.layout import Layout
-from nnedge.history.types import Mask, Source
+from nnedge.history.types import Mask, Source, filled_down
 
 _DIGIT = re.compile(r"\d")
 _MEASURED = {
@@ -26,9 +26,7 @@ _SUMMARY = re.compile(  # the label of a row of statistics or limits
 )
 
 
-def data_rows(
-    blocks: Iterator[pd.DataFrame], layout: Layout, source: Source, timed: bool
-) -> Iterator[pd.DataFrame]:
+def data_rows(blocks: Iterator[Block], layout: Layout, source: Source, timed: bool) -> Iterator[Block]:
     """`source` is told what was left out. In a `timed` table, totals drop out later, for want of a time."""
     blocks = (_not_blank(_whole_lines(rows, layout, source)) for rows in blocks)
     if layout.tag_column is not None:
@@ -36,23 +34,23 @@ def data_rows(
         blocks = _of_wanted_tags(blocks, layout, layout.tag_column, source)
     elif not timed:
         blocks = (_no_summaries(rows, layout, source) for rows in blocks)
-    return (rows for rows in blocks if len(rows))
+    return (rows for rows in blocks if len(rows.lines))
 
 
-def misaligned(rows: pd.DataFrame, layout: Layout) -> Mask:
+def misaligned(rows: Block, layout: Layout) -> Mask:
     """Which rows have more or fewer cells than there are headings, so that some are in the wrong column."""
     table, width = layout.table, len(layout.table.headings)
-    extra: Mask = rows[width].notna().to_numpy() & (not table.workbook)
-    if 2 * extra.sum() > len(rows) > 2:
+    extra = filled(rows.columns[width]) & (not table.workbook)
+    if 2 * extra.sum() > len(extra) > 2:
         raise InputError(
-            f"line {rows.index[extra][0]} and most others have more cells than headings. "
+            f"line {rows.lines[extra][0]} and most others have more cells than headings. "
             "Is a heading missing, or does a comma both separate cells and mark decimals?"
         )
     # Between spaces, there is no telling which cell is the missing one.
-    return extra | rows[width - 1].isna().to_numpy() if table.header.dialect.name == "spaces" else extra
+    return extra | ~filled(rows.columns[width - 1]) if table.header.dialect.name == "spaces" else extra
 
 
-def _whole_lines(rows: pd.DataFrame, layout: Layout, source: Source) -> pd.DataFrame:
+def _whole_lines(rows: Block, layout: Layout, source: Source) -> Block:
     """A last line with no line end was cut if it is shorter than all the 30 above it."""
     if not layout.table.open_end:
         return rows
@@ -65,54 +63,55 @@ def _whole_lines(rows: pd.DataFrame, layout: Layout, source: Source) -> pd.DataF
     if len(last) < min(cells, default=0) or 0 < len(last[-1].rstrip(".,\x7f")) < min(
         map(len, ends), default=0
     ):
-        source.leave_out(np.array([True]), rows.index[-1:], "the last line is cut short")
-        return rows[:-1]
+        source.leave_out(np.array([True]), rows.lines[-1:], "the last line is cut short")
+        return rows.take(np.s_[:-1])
     source.facts["last line"] = f"has no line end, and is taken as whole: it ends in '{tidy(last[-1])}'"
     return rows
 
 
-def _not_blank(rows: pd.DataFrame) -> pd.DataFrame:
-    blank = np.ones(len(rows), bool)
-    for _, cells in sorted(rows.items(), key=lambda item: item[1].dtype.kind != "f"):  # the quick ones first
-        blank &= cells.isna().to_numpy()
+def _not_blank(rows: Block) -> Block:
+    blank = np.ones(len(rows.lines), bool)
+    for cells in rows.columns.values():
+        blank[blank] = ~filled(cells[blank])
         if not blank.any():
             return rows
-    return rows[~blank]
+    return rows.take(~blank)
 
 
-def _with_attributes(rows: pd.DataFrame, layout: Layout, tag: int, source: Source) -> pd.DataFrame:
+def _with_attributes(rows: Block, layout: Layout, tag: int, source: Source) -> Block:
     """Each attribute of an entity is a tag too, such as climate.hall.temperature."""
-    more, state = [], layout.channels[0].column
+    blocks, cells, state = [rows], rows.columns, layout.channels[0].column
     for column, name in layout.attributes.items():
-        entities = rows[tag][rows[column].notna()].dropna().unique()
+        entities = dict.fromkeys(filter(None, cells[tag][filled(cells[column])]))
         # The state of a thermostat or a humidifier is only its mode.
         measured = [e for e in entities if _MEASURED.get(e.partition(".")[0]) == likeness(name)]
-        rows[state] = rows[state].astype(object).mask(rows[tag].isin(measured), rows[column])
+        cells[state] = np.where(among(cells[tag], {*measured}), cells[column], cells[state])
         source.facts |= dict.fromkeys(map(tidy, measured), f"is read from '{name}'")
         if layout.request.columns or not measured:
-            more.append(entries := rows[rows[tag].isin(entities)].copy())
-            entries[tag], entries[state] = entries[tag] + f".{name}", entries[column]
-    return pd.concat([rows, *more]) if more else rows
+            blocks.append(more := rows.take(among(cells[tag], {*entities})))
+            more.columns.update({tag: more.columns[tag] + f".{name}", state: more.columns[column]})
+    columns = {i: np.concatenate([block.columns[i] for block in blocks]) for i in cells}
+    return Block(np.concatenate([block.lines for block in blocks]), columns)
 
 
-def _of_wanted_tags(
-    blocks: Iterator[pd.DataFrame], layout: Layout, column: int, source: Source
-) -> Iterator[pd.DataFrame]:
+def _of_wanted_tags(blocks: Iterator[Block], layout: Layout, column: int, source: Source) -> Iterator[Block]:
     wanted, names, last = {likeness(name) for name in layout.request.columns}, set[str](), ""
     sample = layout.table.sample[column]
     for rows in blocks:
-        if 2 * sample.count("") > len(sample) and len(rows):  # as in a pivot table, a name heads its rows
-            rows[column] = rows[column].ffill().fillna(last)
-            last = rows[column].iloc[-1]
-        names.update(rows[column].dropna().unique())
-        yield rows[rows[column].isin([name for name in names if not wanted or likeness(name) in wanted])]
+        tags = rows.columns[column]
+        if 2 * sample.count("") > len(sample) and len(tags):  # as in a pivot table, a name heads its rows
+            tags[0] = tags[0] or last
+            tags[:] = filled_down(tags, filled(tags))
+            last = tags[-1]
+        names.update(filter(None, tags))
+        yield rows.take(among(tags, {name for name in names if not wanted or likeness(name) in wanted}))
     source.names += sorted(map(tidy, names))
 
 
-def _no_summaries(rows: pd.DataFrame, layout: Layout, source: Source) -> pd.DataFrame:
-    labels, summaries = rows[0], np.zeros(len(rows), bool)
-    if labels.dtype.kind == "O":
-        found = [_SUMMARY.match(str(label)) for label in labels.tolist()]
+def _no_summaries(rows: Block, layout: Layout, source: Source) -> Block:
+    labels, summaries = rows.columns[0], np.zeros(len(rows.lines), bool)
+    if labels.dtype == object:
+        found = list(map(_SUMMARY.match, labels))
         # A word such as "High" that comes again is a part's grade.
         limits = Counter(word[0] for word in found if word and word["limit"])
         summaries = np.array([word is not None and limits[word[0]] < 2 for word in found], bool)
@@ -122,5 +121,5 @@ def _no_summaries(rows: pd.DataFrame, layout: Layout, source: Source) -> pd.Data
         for way in (1, -1):
             worded = takewhile(lambda label: not _DIGIT.search(str(label)), labels[::way])
             summaries[::way][: len(list(worded))] = True
-    source.leave_out(summaries, rows.index, "a row of totals or limits")
-    return rows[~summaries]
+    source.leave_out(summaries, rows.lines, "a row of totals or limits")
+    return rows.take(~summaries)

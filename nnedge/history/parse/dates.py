@@ -1,21 +1,22 @@
 """Dates and times of day as they are written.
 
-pandas reads ISO stamps. For local ones it must be told the format, and knows only English. So these are cut
-in two: the time of day, which is numbers between colons, and the rest, which recurs all day and is read once.
+NumPy reads ISO stamps. Local ones come in any format and language, so they are cut in two: the time of day,
+which is numbers between colons, and the rest, which recurs all day and is read once.
 """
 
-import io
 import re
+import warnings
 from contextlib import suppress
 from datetime import date, timedelta, timezone
 from itertools import repeat
 
 import numpy as np
-import pandas as pd
 
-from nnedge.history.types import Ambiguous
+from nnedge.history.parse.cells import Cells, factorize, filled, plain_numbers, read_columns, texts
+from nnedge.history.types import Ambiguous, filled_down
 from nnedge.records import Array
 
+Parts = dict[str, Cells]  # of a time
 HOUR, DAY = 3600.0, 86400.0
 SERIAL_EPOCH = 25569  # 1970-01-01 in a spreadsheet's count of days
 _EPOCH = date(1970, 1, 1)
@@ -34,6 +35,7 @@ _LOOKS_TIMED = re.compile(
 )
 _RUN_TOGETHER = re.compile(r"[|\t]|;(?!\d{3}$)|,.*,.*,")  # RSLogix writes 23:57:00;250
 _TIME_OF_DAY = re.compile(r"\d++:[\d:;.,]*")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+( ?(?:Z|[-+]\d\d:?\d?\d?))?")
 _HALF_DAY = re.compile(r"(?i)(?<![a-z])(?:(a\.? ?m\b\.?|上午|午前|오전)|(p\.? ?m\b\.?|下午|午後|오후))")
 _ZONE = re.compile(r"\s*(?:(?:Z|UTC|GMT)?\s*([-+])(\d\d?):?(\d\d)?(?![-\d])|(?:Z|UTC|GMT)\b)")
 
@@ -49,43 +51,48 @@ def has_date(cell: str) -> bool:
     return bool(_DATE_IN_DIGITS.search(cell) or (_DATE_IN_WORDS.search(cell) and _MONTH.search(cell)))
 
 
-def iso_stamps(cells: "pd.Series[str]") -> pd.DataFrame | None:
+def iso_stamps(cells: Cells) -> Parts | None:
     """The same as `split_stamps` but quicker, if all the cells are ISO stamps of one zone."""
-    with suppress(ValueError):
-        if re.match(r"\d{4}-\d\d-\d\d.\d\d:", str(cells.iloc[0])):
-            moments = pd.DatetimeIndex(pd.to_datetime(cells, format="ISO8601", cache=False))
-            seconds = (moments - pd.Timestamp(_EPOCH, tz="UTC" if moments.tz else None)).total_seconds()
-            day = pd.Categorical.from_codes(np.zeros(len(seconds), int), pd.Index([str(_EPOCH)]))  # for speed
-            return pd.DataFrame({"day": day, "seconds": seconds, "offset": 0 if moments.tz else np.nan})
+    if not (first := _ISO.fullmatch(cells[0])):
+        return None
+    zone, stamps = first[1] or "", cells.tolist()
+    if not all(len(stamp) >= 16 and stamp.endswith(zone) for stamp in stamps if stamp):
+        return None
+    with suppress(ValueError, Warning), warnings.catch_warnings(action="error"):  # it warns of another zone
+        moments = np.array([stamp.removesuffix(zone) for stamp in stamps], "datetime64[us]")
+        return {
+            "day": texts(repeat(str(_EPOCH), len(cells))),
+            "seconds": (moments - np.datetime64(_EPOCH)) / np.timedelta64(1, "s"),
+            "offset": np.full(len(cells), _around_the_time(f"\n{zone}")[2]),
+        }
     return None
 
 
-def split_stamps(cells: "pd.Series[str]") -> pd.DataFrame:
-    """The `day` as text, the `seconds` from its start, and the `offset` from UTC if it is stated."""
-    codes, distinct = pd.factorize(cells.fillna(""))
-    stamps = distinct.tolist()
+def split_stamps(cells: Cells) -> Parts:
+    """The `day` as text or None, the `seconds` from its start, and the `offset` from UTC if it is stated."""
+    codes, stamps = factorize(cells)
     if not any(re.search(r":\d\d", stamp) and not re.search(r"\d{4}:", stamp) for stamp in stamps[:50]):
         stamps = list(map(_with_colons, stamps))
     times = [time[0] if time else "0:0" for time in map(_TIME_OF_DAY.search, stamps)]
-    rests = np.array(list(map(str.replace, stamps, times, repeat("\n"), repeat(1))), object)
-    rest_codes, distinct_rests = pd.factorize(rests)
-    rest = pd.DataFrame(
-        map(_around_the_time, distinct_rests), columns=["day", "half", "offset"], dtype=object
-    )
-    half, offset = rest[["half", "offset"]].to_numpy(float)[rest_codes].T
+    rest_codes, rests = factorize(map(str.replace, stamps, times, repeat("\n"), repeat(1)))
+    days, *marks = zip(*map(_around_the_time, rests), strict=True)
+    half, offset = np.array(marks)[:, rest_codes]
 
-    text = "\n".join(["h:m:s:ms", *times]).replace(",", ".").replace(";", ":")
-    fields = pd.read_csv(io.StringIO(text), sep=":", usecols=range(4), index_col=False, low_memory=False)
-    numeric = fields.apply(pd.to_numeric, errors="coerce").mask(fields.isna(), 0)
-    hour, minute, second, milli = numeric.to_numpy(float).T
+    text = "\n".join(times).replace(",", ".").replace(";", ":")
+    fields = read_columns(text, ":", {0, 1, 2, 3}, {0, 1, 2, 3})
+    hour, minute, second, milli = (_field_values(fields[i]) for i in range(4))
     hour = np.where(np.isnan(half) | (hour > 12), hour, hour % 12 + half)
     seconds = hour * HOUR + minute * 60 + second + milli / 1000
-    seconds[(rest["day"] == "-").to_numpy()[rest_codes]] *= -1  # before a trigger
+    seconds[(texts(days) == "-")[rest_codes]] *= -1  # before a trigger
     # Spreadsheets leave midnight out, so a day alone is a time too.
-    timed = np.array(["\n" in text or has_date(text) or text.strip().isdecimal() for text in distinct_rests])
-    seconds[~timed[rest_codes] | fields["m"].isna() | (minute >= 60) | (second >= 61)] = np.nan
-    days = rest["day"].mask(distinct_rests == "").to_numpy()[rest_codes]
-    return pd.DataFrame({"day": days[codes], "seconds": seconds[codes], "offset": offset[codes]})
+    timed = np.array(["\n" in text or has_date(text) or text.strip().isdecimal() for text in rests])
+    seconds[~timed[rest_codes] | ~filled(fields[1]) | (minute >= 60) | (second >= 61)] = np.nan
+    written = texts(day if rest else None for day, rest in zip(days, rests, strict=True))
+    return {"day": written[rest_codes[codes]], "seconds": seconds[codes], "offset": offset[codes]}
+
+
+def _field_values(cells: Cells) -> Array:
+    return plain_numbers([cell or "0" for cell in cells]) if cells.dtype == object else cells
 
 
 def _with_colons(stamp: str) -> str:
@@ -116,11 +123,12 @@ def named_zone(heading: str) -> timezone | None:
     return timezone(timedelta(seconds=_offset(zone))) if zone and abs(_offset(zone)) < DAY else None
 
 
-def day_starts(days: "pd.Series[str]", stated_order: str | None) -> Array:
-    """The start of each day in seconds since 1970; NaN where there is no date."""
-    codes, texts = pd.factorize(days)
+def day_starts(days: Cells, stated_order: str | None) -> Array:
+    """The start of each day in seconds since 1970, or NaN. A date may be written only where it changes."""
+    codes, dates = factorize(days)
+    codes = filled_down(codes, np.array([text is not None for text in dates])[codes])
     orders = [stated_order] if stated_order else ["dmy", "mdy", "ymd"]
-    readings = {order: np.array([_day_number(text, order) for text in texts]) for order in orders}
+    readings = {order: np.array([_day_number(text or "", order) for text in dates]) for order in orders}
 
     def merit(order: str) -> tuple[int, bool]:
         """How many days it can read, and whether they then follow each other."""
@@ -131,12 +139,12 @@ def day_starts(days: "pd.Series[str]", stated_order: str | None) -> Array:
     best = max(map(merit, orders))
     first, *rivals = (order for order in orders if merit(order) == best)
     if first == "dmy" and "mdy" in rivals:
-        differ = texts[np.abs(readings["dmy"] - readings["mdy"]) > 0]
+        differ = texts(dates)[np.abs(readings["dmy"] - readings["mdy"]) > 0]
         # Dates with points put the day first wherever they are used.
         if len(differ) and not re.search(r"\d\. ?\d+\.", differ[0]):
             problem = f"the date '{differ[0]}' could have the day or the month first"
             raise Ambiguous(problem, "date_order", "dmy", "mdy")
-    return np.append(readings[first] * DAY, np.nan)[codes]
+    return np.asarray(readings[first][codes] * DAY)
 
 
 def _day_number(text: str, order: str) -> float:

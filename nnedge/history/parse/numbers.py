@@ -1,16 +1,16 @@
-"""Numbers as people and programs spell them. pandas reads the plain ones, and this module the rest."""
+"""Numbers as people and programs spell them."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import permutations
+from itertools import compress, permutations
 
 import numpy as np
-import pandas as pd
 
 from nnedge.errors import InputError
 from nnedge.history.names import UNIT
+from nnedge.history.parse.cells import Cells, factorize, plain_numbers
 from nnedge.history.types import NOT_A_NUMBER, OFF, ON, Ambiguous, Mask, is_number
 from nnedge.records import Array
 
@@ -63,17 +63,19 @@ def decimal_mark(columns: Iterable[Sequence[str]], semicolons: bool) -> str:
     return "," if semicolons and not any("." in cell for cell, _ in doubtful[:1]) else "."
 
 
-def numbers(cells: "pd.Series[str]", decimal: str, one_tag: bool = True) -> tuple[Array, Mask]:
+def with_points(text: str, decimal: str) -> str:
+    """Among decimal commas a point may set off thousands, so its cell is made no plain number."""
+    return text if decimal == "." else text.replace(".", "?").replace(",", ".")
+
+
+def numbers(cells: Cells, decimal: str, one_tag: bool = True) -> tuple[Array, Mask]:
     """A column's values, and those in which a mark was taken for thousands but could set off decimals."""
-    if cells.dtype.kind in "fiu":
-        values = cells.to_numpy(float)
-        return np.where(np.isinf(values), NOT_A_NUMBER, values), np.zeros(len(values), bool)
-    codes, distinct = pd.factorize(cells)
-    texts = [*map(str, distinct.tolist()), ""]  # an empty cell has the code -1
-    # With a decimal comma, a point sends the cell the slow way, since it may set off thousands.
-    plain = texts if decimal == "." else [text.replace(".", "?").replace(",", ".") for text in texts]
-    values = np.array(pd.to_numeric(np.array(plain, object), errors="coerce"), float)
-    doubtful, units = np.zeros(len(texts), bool), {"": texts[np.isfinite(values).argmax()]}
+    if cells.dtype != object:
+        return np.where(np.isfinite(cells), cells, NOT_A_NUMBER), np.zeros(len(cells), bool)
+    codes, texts = factorize(cells)
+    values = plain_numbers(with_points("\0".join(texts), decimal).replace("_", "?").split("\0")[: len(texts)])
+    example = next(compress(texts, np.isfinite(values)), "")
+    doubtful, units = np.zeros(len(texts), bool), {"": example} if example else {}
     for odd in np.flatnonzero(~np.isfinite(values)):
         word, meanings = texts[odd].strip().casefold(), _readings(texts[odd])
         other = STATES.get(word, NOT_A_NUMBER) if word else np.nan
@@ -82,7 +84,7 @@ def numbers(cells: "pd.Series[str]", decimal: str, one_tag: bool = True) -> tupl
         if meanings and one_tag:
             units[re.sub(r".*\d ?", "", texts[odd].strip())] = texts[odd]
     for small, large in permutations(units, 2):  # a dashboard shows 950 W, and then 1.2 kW or 1.2 K
-        if large[1:] == small and large[0] in ("kMmµ" if small else "K") and units[small] != units[large]:
+        if large[1:] == small and large[0] in ("kMmµ" if small else "K"):
             raise InputError(f"'{units[small]}' and '{units[large]}' share a column; export it unformatted")
     return values[codes], doubtful[codes]
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 
 from nnedge.history.names import fold
+from nnedge.history.parse.cells import Cells, factorize
 from nnedge.history.types import Ambiguous, Mask
 
 QUALITY_WORD = (
@@ -22,10 +22,10 @@ _BAD = re.compile(
 _MODE = re.compile(r"auto|man|cas|local|remote|open|closed|run|stop|o(n|ff)$")  # a status, but no quality
 
 
-def is_good(labels: "pd.Series[str]", heading: str, stated: str | None, sure: bool) -> Mask:
+def is_good(labels: Cells, heading: str, stated: str | None, sure: bool) -> Mask:
     """Whether each label means good. Unless the column is `sure` to be a quality, unknown words pass."""
-    codes, distinct = pd.factorize(labels, use_na_sentinel=False)
-    words = [re.sub(r"[.,]0+$", "", fold(text.strip())) if isinstance(text, str) else "" for text in distinct]
+    codes, distinct = factorize(labels)
+    words = [re.sub(r"[.,]0+$", "", fold(text.strip())) for text in distinct]
     yes = ("1", "true") if re.search(r"valid|good", fold(heading)) else ()
 
     def those(test: Callable[[str], object]) -> Mask:

@@ -5,14 +5,15 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 
-import pandas as pd
+import numpy as np
 
 from nnedge.errors import InputError
 from nnedge.history.names import likeness
+from nnedge.history.parse.cells import Block, UnclosedQuote, among, read_columns, texts
 from nnedge.history.parse.header import find_header
-from nnedge.history.parse.numbers import STATES, decimal_mark, numbers
+from nnedge.history.parse.numbers import STATES, decimal_mark, is_numeral, numbers, with_points
 from nnedge.history.parse.text import WORKBOOK, Text
-from nnedge.history.types import NOT_A_NUMBER, Request, is_number
+from nnedge.history.types import Request, is_number
 from nnedge.records import Array
 
 _HEAD = 1 << 17  # characters that the layout is judged by
@@ -26,7 +27,6 @@ _STEP = re.compile(
     r"(?P<number>\d*[.,]?\d+(?:e[-+]?\d+)?)(?![\d:]) ?(?P<after>[a-z]*)"
 )
 _STEP_UNITS = {"ms": 1e-3, "s": 1, "sec": 1, "second": 1, "seconds": 1, "min": 60, "minutes": 60}
-_WORD = re.compile(r"[^\d\s][^\d]{0,40}")
 
 
 def mostly(test: Callable[[str], object], cells: Sequence[str]) -> bool:
@@ -53,10 +53,11 @@ class Table:
         self._takes_rows = request.settings.time_unit == "rows"
         mark = request.settings.decimal or decimal_mark(self.sample, header.dialect.separator == ";")
         self.decimal = "." if mark == "both" else mark
+        self._words: set[str] = set()
         self.open_end: list[list[str]] = []  # the last rows, once a block has ended with no line end
 
     def sample_values(self, column: int) -> Array:
-        values = numbers(pd.Series(self.sample[column], dtype=object), self.decimal)[0]
+        values = numbers(texts(self.sample[column]), self.decimal)[0]
         return values[is_number(values)].clip(-1e30, 1e30)
 
     def stated_step(self, column: int) -> float | None:
@@ -72,13 +73,10 @@ class Table:
                     return 1 / number if unit == "hz" else number * _STEP_UNITS[unit]
         return None
 
-    def blocks(self, numeric: set[int], as_text: set[int]) -> Iterator[pd.DataFrame]:
-        """These columns of the rows, by line number. One more column catches cells that have no heading."""
+    def blocks(self, numeric: set[int], as_text: set[int]) -> Iterator[Block]:
+        """These columns of the rows. One more column catches cells that have no heading."""
         dialect, width, line = self.header.dialect, len(self.headings), self.header.lines_above_rows + 1
-        heading = dialect.separator.join(map(str, range(width + 1))) + "\n"
         used, numeric = {0, *numeric, *as_text, width - 1, width}, numeric - as_text
-        # Told the words that stand in for numbers, such as Bad, pandas parses three times as fast.
-        words: set[str] = set()
         earlier = ""
         for block in chain(["".join(self._head[line - 1 :])], iter(lambda: self._block(_BLOCK), "")):
             if block and not block.endswith("\n"):
@@ -87,43 +85,31 @@ class Table:
                 last_lines = io.StringIO(earlier + block).readlines()[-_LAST_LINES:]
                 if any(dialect.rows(last_lines[-1:])):
                     self.open_end = [row for _, row in dialect.rows(last_lines)]
-            told = numeric if words else set()
             try:
-                rows = pd.read_csv(
-                    io.BytesIO((heading + dialect.rewrite(block)).encode(errors="replace")),
-                    sep=dialect.separator,
-                    usecols=sorted(used),
-                    dtype={str(column): object for column in as_text},
-                    decimal=self.decimal,
-                    index_col=False,
-                    skipinitialspace=True,
-                    skip_blank_lines=False,
-                    keep_default_na=False,
-                    na_values={str(column): [*words] if column in told else [""] for column in used},
-                    low_memory=False,
-                ).rename(columns=int)
-            except pd.errors.ParserError:
+                columns = read_columns(dialect.rewrite(block), dialect.separator, used, numeric, self._plain)
+            except UnclosedQuote:
                 raise InputError(f'a quotation mark (") after line {line - 1} is never closed') from None
-            rows.index = pd.RangeIndex(line, line + len(rows))
-            for column in numeric:
-                cells = rows[column]
-                if cells.dtype.kind == "O":
-                    cells = cells.astype(object)
-                    words.update(self._words_in(column, cells))
-                if column in told:
-                    cells = cells.fillna(NOT_A_NUMBER)
-                    rows[column] = cells.mask(cells == "") if cells.dtype.kind == "O" else cells
+            rows = Block(np.arange(line, line + len(columns[0]), dtype=np.int32), columns)
+            for column in [i for i in numeric if columns[i].dtype == object]:
+                self._note_words(rows, column)
             yield rows
             line, earlier = line + block.count("\n"), block
 
-    def _words_in(self, column: int, cells: "pd.Series[str]") -> Iterator[str]:
-        distinct = list(map(str, cells.dropna().unique()))
-        for stray in (set(distinct) & set(self.headings)) - {"", self.headings[column]}:
+    def _note_words(self, rows: Block, column: int) -> None:
+        words = set(rows.columns[column]) - {"", self.headings[column]}
+        if strays := {name for name in words.intersection(self.headings) if not is_numeral(name)}:
             raise InputError(
-                f"line {cells.eq(stray).idxmax()} heads the columns in another order; "
-                "make it the first line of a second file"
+                f"line {rows.lines[among(rows.columns[column], strays)][0]} heads the columns in another "
+                "order; make it the first line of a second file"
             )
-        return islice((w for w in distinct if _WORD.fullmatch(w) and w.strip().casefold() not in STATES), 20)
+        self._words.update(word for word in words if word.isalpha() and word.casefold() not in STATES)
+
+    def _plain(self, text: str) -> str:
+        """With decimal points, and infinity for the words that stood in for numbers so far, such as Bad."""
+        separator = self.header.dialect.separator
+        for word in islice(self._words, 20):
+            text = text.replace(separator + word, f"{separator}inf")
+        return with_points(text, self.decimal)
 
     def _block(self, size: int, lines: int = 1) -> str:
         block = self._text.read(size) + "".join(self._text.readline(_HEAD) for _ in range(lines))
@@ -132,6 +118,6 @@ class Table:
                 block += line
                 if line.count('"') % 2:
                     break
-        # A power cut leaves NULs, at which pandas would end a number early.
+        # A power cut leaves NULs, which must not pass for the end of a number.
         block = block.replace("\0", _LOST).replace("\xa0", " ").replace("\u202f", " ")
         return block.replace("undefined", "") if "u" in block else block  # Grafana's empty cell

@@ -1,18 +1,20 @@
 """From a file to the trend of each tag in it."""
 
 import re
+import sys
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from nnedge.errors import InputError
 from nnedge.history.names import match, split_unit, tidy
+from nnedge.history.parse.cells import Cells, factorize, texts
 from nnedge.history.parse.clock import Clock, direction
 from nnedge.history.parse.data_rows import data_rows, misaligned
+from nnedge.history.parse.dates import Parts
 from nnedge.history.parse.layout import Layout
 from nnedge.history.parse.numbers import means_thousands, numbers, settle_states
 from nnedge.history.parse.quality import is_good
@@ -75,8 +77,8 @@ class _Reader:
         self.values: dict[str, list[Array]] = defaultdict(list)
         self.doubtful_lines: dict[str, list[NDArray[np.int32]]] = defaultdict(list)
         labelled = (layout.tag_column, *(channel.quality for channel in self.channels.values()))
-        self.labels: dict[int, list[pd.Series[str]]] = {i: [] for i in labelled if i is not None}
-        self.times: dict[Clock, list[pd.DataFrame]] = {c.clock: [] for c in self.channels.values() if c.clock}
+        self.labels: dict[int, list[Cells]] = {i: [] for i in labelled if i is not None}
+        self.times: dict[Clock, list[Parts]] = {c.clock: [] for c in self.channels.values() if c.clock}
 
     def _find(self, names: list[str]) -> dict[str, int]:
         wanted = self.request.columns
@@ -106,29 +108,31 @@ class _Reader:
 
     def _read_blocks(self) -> None:
         columns, as_text = {channel.column for channel in self.channels.values()}, set(self.labels)
-        as_text |= self.layout.attributes.keys()
+        if self.layout.attributes:  # one may take the place of the value
+            as_text |= columns | self.layout.attributes.keys()
         for clock in self.times:
             for kind, column in clock.columns.items():
                 (columns if kind in ("count", "milli") else as_text).add(column)
         blocks = self.table.blocks(columns, as_text)
         for rows in data_rows(blocks, self.layout, self.source, timed=bool(self.times) and not self.by_row):
-            self.lines.append(rows.index.to_numpy(np.int32))
+            self.lines.append(rows.lines)
             shifted = misaligned(rows, self.layout)
             for key, channel in self.channels.items():
-                values, doubtful = numbers(rows[channel.column], self.table.decimal, key != _ALL_TAGS)
+                values, doubtful = numbers(rows.columns[channel.column], self.table.decimal, key != _ALL_TAGS)
                 self.values[key].append(np.where(shifted, MISALIGNED, values))
-                self.doubtful_lines[key].append(self.lines[-1][doubtful])
+                self.doubtful_lines[key].append(rows.lines[doubtful])
             for column, labels in self.labels.items():
-                labels.append(rows[column].copy())
+                labels.append(texts(map(sys.intern, rows.columns[column])))
             for clock, parts in self.times.items():
                 parts.append(clock.gather(rows))
 
-    def _labels(self, column: int) -> "pd.Series[str]":
-        return pd.concat(self.labels[column], ignore_index=True)
+    def _labels(self, column: int) -> Cells:
+        return np.concatenate(self.labels[column])
 
     def _seconds(self, clock: Clock) -> Array:
+        blocks = self.times.pop(clock)
         try:
-            return clock.seconds(pd.concat(self.times.pop(clock), ignore_index=True))
+            return clock.seconds({key: np.concatenate([b.pop(key) for b in blocks]) for key in [*blocks[0]]})
         except Ambiguous:
             if not self.by_row:
                 raise
@@ -164,9 +168,9 @@ class _Reader:
             trend = trends.pop(key)  # to free each one's memory in turn
             self.source.trends[key] = replace(trend, times=seconds, values=trend.values[entries], lines=lines)
 
-    def _add_long(self, log: Trend, tags: "pd.Series[str]", clock: Clock) -> None:
-        codes, spellings = pd.factorize(tags)
-        merged, names = pd.factorize(np.array([tidy(name) for name in spellings], object))
+    def _add_long(self, log: Trend, tags: Cells, clock: Clock) -> None:
+        codes, spellings = factorize(tags)
+        merged, names = factorize(map(tidy, spellings))
         codes = merged[codes]
 
         def ordered(trend: Trend) -> tuple[Trend, NDArray[np.intp]]:
@@ -178,7 +182,7 @@ class _Reader:
         if not by_tag:
             log, entries = ordered(log)
             codes = codes[entries]
-        for key, code in self._find(list(names)).items():
+        for key, code in self._find(names).items():
             trend = replace(log.take(codes == code), heading=names[code], unit=split_unit(names[code])[1])
             self.source.trends[key] = ordered(trend)[0] if by_tag else trend
 
