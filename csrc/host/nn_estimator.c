@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "nn_linear.h"
+
 #define LEAST_GAIN 0.7 /* nearer to 1 than the next: too low an estimate makes the law overreact */
 #define MOST_GAIN 2.5
 #define OFFSET_SIGMAS 2
@@ -15,7 +17,7 @@ static int offsets_at(const nn_estimator *e) { return e->size - e->model->output
 
 int nn_estimator_work(const nn_estimator *e) {
     const nn_process *m = e->model;
-    return (m->memory + 1) * (m->inputs + m->moves * e->size) + (e->size + m->outputs + 3) * e->size;
+    return (m->memory + 1) * (m->inputs + m->moves) + (3 * m->outputs + 3) * e->size;
 }
 
 double nn_estimator_effective(const nn_estimator *e, const double *estimate, int index, double move) {
@@ -43,23 +45,11 @@ static const double *effective_past(const nn_estimator *e, const double *estimat
 }
 
 static void outputs_of(const nn_estimator *e, const double *estimate, double *y) {
-    nn_process_output(e->model, estimate, y, 0, NULL, NULL);
+    nn_process_output(e->model, estimate, y, NULL);
     for (int o = 0; o < e->model->outputs; o++) y[o] += estimate[offsets_at(e) + o];
 }
 
-/* Step `state`, and multiply the covariance from the left by the step's Jacobian, then transpose it. */
-static void propagate(nn_estimator *e, double *state, const double *row, double *tangents) {
-    const nn_process *m = e->model;
-    const int n = e->size;
-    double *p = e->covariance;
-    for (int t = 0; t <= m->memory; t++)
-        for (int j = 0; j < m->moves; j++) {
-            const double lever = e->past[t * m->inputs + j] - e->pivot[j];
-            const double *offset = p + (m->states + j) * n, *gain = p + (gains_at(e) + j) * n;
-            double *tangent = tangents + (t * m->moves + j) * n;
-            for (int k = 0; k < n; k++) tangent[k] = offset[k] + lever * gain[k];
-        }
-    nn_process_step(m, state, row, n, p, tangents + m->memory * m->moves * n);
+static void transpose(double *p, int n) {
     for (int i = 0; i < n; i++)
         for (int k = 0; k < i; k++) {
             const double lower = p[i * n + k];
@@ -96,7 +86,7 @@ static void add_process_noise(nn_estimator *e, const double *travel, const doubl
 void nn_estimator_advance(nn_estimator *e, const double *row) {
     const nn_process *m = e->model;
     double *travel = e->work, *change = travel + e->size, *rows = change + e->size;
-    double *tangents = rows + (m->memory + 1) * m->inputs;
+    double *levers = rows + (m->memory + 1) * m->inputs;
     memmove(e->past, e->past + m->inputs, sizeof(double) * m->memory * m->inputs);
     memcpy(e->past + m->memory * m->inputs, row, sizeof(double) * m->inputs);
 
@@ -108,9 +98,12 @@ void nn_estimator_advance(nn_estimator *e, const double *row) {
     nn_process_step(m, e->free_run, effective_past(e, e->free_run, rows), 0, NULL, NULL);
 
     const double *newest = effective_past(e, e->mean, rows);
-    for (int side = 0; side < 2; side++) {
+    for (int t = 0; t <= m->memory; t++)
+        for (int j = 0; j < m->moves; j++) levers[t * m->moves + j] = e->past[t * m->inputs + j] - e->pivot[j];
+    for (int side = 0; side < 2; side++) { /* A P A' is A (A P)' */
+        if (side) transpose(e->covariance, e->size);
         memcpy(travel, e->mean, sizeof(double) * m->states);
-        propagate(e, side ? e->mean : travel, newest, tangents);
+        nn_process_step(m, side ? e->mean : travel, newest, e->size, e->covariance, levers + m->memory * m->moves);
     }
     for (int i = 0; i < m->states; i++) travel[i] -= e->mean[i];
     memcpy(change, e->output, sizeof(double) * m->outputs);
@@ -132,8 +125,9 @@ static void track_swing(nn_estimator *e, int o) {
 void nn_estimator_correct(nn_estimator *e, const double *readings) {
     const nn_process *m = e->model;
     const int n = e->size, states = m->states;
-    double *p = e->covariance, *y = e->work, *shift = y + n, *gain = shift + n;
-    double *slopes = gain + n, *identity = slopes + m->outputs * states;
+    double *p = e->covariance, *y = e->work, *shift = y + n, *slopes = shift + n;
+    double *shares = slopes + m->outputs * states, *gains = shares + m->outputs * n;
+    int taken = 0; /* readings, whose gains and shares the covariance has yet to lose */
 
     outputs_of(e, e->free_run, y);
     for (int o = 0; o < m->outputs; o++) {
@@ -141,9 +135,7 @@ void nn_estimator_correct(nn_estimator *e, const double *readings) {
         e->misses[m->outputs + o] = fabs(readings[o] - e->free_run[n + o]);
     }
 
-    memset(identity, 0, sizeof(double) * states * states);
-    for (int i = 0; i < states; i++) identity[i * states + i] = 1;
-    nn_process_output(m, e->mean, y, states, identity, slopes);
+    nn_process_output(m, e->mean, y, slopes);
     memset(shift, 0, sizeof(double) * n);
     for (int o = 0; o < m->outputs; o++) { /* one reading at a time needs no matrix inverse */
         if (isnan(readings[o])) {
@@ -153,25 +145,30 @@ void nn_estimator_correct(nn_estimator *e, const double *readings) {
         const double *slope = slopes + o * states;
         const int offset = offsets_at(e) + o;
         double innovation = readings[o] - y[o] - e->mean[offset] - shift[offset];
+        double *gain = gains + taken * n, *share = shares + taken * n;
         memcpy(gain, p + offset * n, sizeof(double) * n);
         for (int i = 0; i < states; i++) {
             if (slope[i] == 0) continue;
             innovation -= slope[i] * shift[i];
             for (int k = 0; k < n; k++) gain[k] += slope[i] * p[i * n + k];
         }
-        double variance = e->noise[o] + e->extra_noise[o] + gain[offset];
-        for (int i = 0; i < states; i++) variance += slope[i] * gain[i];
-        for (int i = 0; i < n; i++) {
-            shift[i] += gain[i] * innovation / variance;
-            const double share = gain[i] / variance;
-            for (int k = 0; k < n; k++) p[i * n + k] -= share * gain[k];
+        for (const double *earlier = gains, *its = shares; earlier < gain; earlier += n, its += n) {
+            const double overlap = nn_dot(slope, its, states) + its[offset];
+            for (int k = 0; k < n; k++) gain[k] -= overlap * earlier[k];
         }
+        const double variance = e->noise[o] + e->extra_noise[o] + gain[offset] + nn_dot(slope, gain, states);
+        for (int i = 0; i < n; i++) shift[i] += (share[i] = gain[i] / variance) * innovation;
+        taken++;
         e->bias[o] += BIAS_RATE * (innovation - e->bias[o]);
         const double chance = BIAS_SIGMAS * BIAS_SIGMAS * variance * BIAS_RATE / (2 - BIAS_RATE);
         e->excess[o] = fmax(e->bias[o] * e->bias[o] - chance, 0);
         track_swing(e, o);
     }
-    for (int i = 0; i < n; i++) e->mean[i] += shift[i];
+    nn_subtract_product(p, n, shares, gains, taken);
+    for (int i = 0; i < n; i++) {
+        for (int k = 0; k < i; k++) p[i * n + k] = p[k * n + i];
+        e->mean[i] += shift[i];
+    }
     for (int i = states; i < n; i++) { /* an offset and a load could cancel, and drift apart for ever */
         const int is_gain = i >= gains_at(e) && i < offsets_at(e);
         const double most = is_gain ? MOST_GAIN - 1 : OFFSET_SIGMAS * sqrt(e->ceiling[i]);

@@ -18,7 +18,8 @@ typedef struct {
     const nn_estimator *e;
     int n, moves, outputs, errors; /* the last counts each output at each point */
     double caution[NN_MAX_PATHS];  /* times the weights on each move */
-    double *rows, *row_tangents, *state, *state_tangents;
+    nn_course course;
+    double *rows, *basis; /* its tables */
     double *unit_slopes, *slopes, *weighted; /* [errors][n]: by the model's inputs, by the plan, and weighted */
     double *goal, *predicted;                /* the next plan, and the linearised model's outputs under it */
     double *tried, *path;                    /* a plan on the way there, and its forecast */
@@ -26,12 +27,12 @@ typedef struct {
 } solver;
 
 static int lay_out(solver *s, const nn_horizon *h, const nn_process *m) {
-    const int n = s->n = h->knots * m->moves, length = m->memory + h->steps;
-    const int errors = s->errors = h->points * m->outputs;
-    double **parts[] = {&s->rows,     &s->row_tangents, &s->state,     &s->state_tangents, &s->unit_slopes, &s->slopes,
-                        &s->weighted, &s->goal,         &s->predicted, &s->tried,          &s->path};
-    const int sizes[] = {length * m->inputs, length * m->moves * n, m->states, m->states * n, errors * n, errors * n,
-                         errors * n,         n,                     errors,    n,             h->steps * m->outputs};
+    const int n = s->n = h->knots * m->moves, errors = s->errors = h->points * m->outputs;
+    double **parts[] = {&s->rows, &s->basis, &s->course.work, &s->unit_slopes, &s->slopes, &s->weighted,
+                        &s->goal, &s->predicted, &s->tried, &s->path};
+    const int sizes[] = {(m->memory + h->steps) * m->inputs, (1 + h->steps) * h->knots,
+                         nn_process_forecast_work(m, h->knots), errors * n, errors * n, (errors + 1) * n,
+                         n, errors, n, h->steps * m->outputs};
     int used = 0;
     for (unsigned i = 0; i < sizeof sizes / sizeof *sizes; used += sizes[i++])
         if (h->work) *parts[i] = h->work + used;
@@ -94,37 +95,45 @@ static void make_feasible(const solver *s, double *plan) {
     }
 }
 
-/* Run the model under `plan`. If `directions` is n, that also gives the unit slopes. */
-static void roll_out(const solver *s, const double *plan, double *path, int directions) {
+/* The plan is a polyline through its knots, and level after the last. */
+static void lay_course(solver *s) {
+    const nn_horizon *h = s->h;
+    const nn_process *m = s->e->model;
+    const int last = h->times[h->knots - 1];
+    nn_course *course = &s->course;
+    course->steps = h->steps, course->level_from = last, course->rows = s->rows + m->memory * m->inputs;
+    course->knots = h->knots, course->basis = s->basis, course->point_steps = h->point_steps;
+    s->basis[h->knots] = 1;
+    for (int t = 1, knot = 1; t <= last && !h->linearised; t++) {
+        knot += t > h->times[knot];
+        double *weights = s->basis + (1 + t) * h->knots;
+        weights[knot] = (double)(t - h->times[knot - 1]) / (h->times[knot] - h->times[knot - 1]);
+        weights[knot - 1] = 1 - weights[knot];
+    }
+}
+
+/* Run the model under `plan`. That also gives the `slopes`, unless NULL. */
+static void roll_out(const solver *s, const double *plan, double *path, double *slopes) {
     const nn_horizon *h = s->h;
     const nn_process *m = s->e->model;
     const double *estimate = s->e->mean, *offsets = estimate + m->states + 2 * m->moves;
-    memcpy(s->state, estimate, sizeof(double) * m->states);
-    memset(s->state_tangents, 0, sizeof(double) * m->states * directions);
-    for (int t = 0, knot = 0, point = 0; t < h->steps; t++) {
-        if (knot + 1 < h->knots && t == h->times[knot + 1]) knot++;
-        const int next = knot + 1 < h->knots ? knot + 1 : knot;
-        const double share = next > knot ? (double)(t - h->times[knot]) / (h->times[next] - h->times[knot]) : 0;
+    for (int t = 0, knot = 0; t < h->steps; t++) {
+        knot += knot + 1 < h->knots && t == h->times[knot + 1];
+        const double share = knot + 1 < h->knots ? s->basis[(1 + t) * h->knots + knot + 1] : 0;
+        const double *from = plan + knot * m->moves, *to = share ? from + m->moves : from;
         double *row = s->rows + (m->memory + t) * m->inputs;
-        double *tangents = s->row_tangents + (m->memory + t) * m->moves * s->n;
-        for (int j = 0; j < m->moves; j++) {
-            const int from = knot * m->moves + j, to = next * m->moves + j;
-            row[j] = nn_estimator_effective(s->e, estimate, j, plan[from] + share * (plan[to] - plan[from]));
-            if (directions) tangents[j * s->n + to] = share, tangents[j * s->n + from] = 1 - share;
-        }
-        double *y = path + t * m->outputs, *slopes = s->unit_slopes + point * m->outputs * s->n;
-        const int counts = t == h->point_steps[point];
-        nn_process_step(m, s->state, row, directions, s->state_tangents, tangents);
-        nn_process_output(m, s->state, y, counts * directions, s->state_tangents, slopes);
-        for (int o = 0; o < m->outputs; o++) y[o] += offsets[o];
-        point += counts;
+        for (int j = 0; j < m->moves; j++)
+            row[j] = nn_estimator_effective(s->e, estimate, j, from[j] + share * (to[j] - from[j]));
     }
+    nn_process_forecast(m, estimate, &s->course, path, slopes, h->linearised);
+    for (int t = 0; t < h->steps; t++)
+        for (int o = 0; o < m->outputs; o++) path[t * m->outputs + o] += offsets[o];
 }
 
 /* Forecast under the plan, and make that the goal. Returns whether the forecast is finite. */
 static int linearise(const solver *s, nn_horizon *h) {
     const double *gains = s->e->mean + s->e->model->states + s->moves;
-    roll_out(s, h->plan, h->forecast, h->linear && h->linearised ? 0 : s->n);
+    roll_out(s, h->plan, h->forecast, s->unit_slopes);
     for (int i = 0; i < s->n; i++) s->tried[i] = 1 + gains[i % s->moves];
     for (int k = 0; k < s->errors; k++)
         for (int i = 0; i < s->n; i++) s->slopes[k * s->n + i] = s->unit_slopes[k * s->n + i] * s->tried[i];
@@ -194,15 +203,19 @@ static void reweigh(const solver *s) {
     double *restrict hessian = s->qp.hessian, *restrict gradient = s->qp.gradient;
     memset(hessian, 0, sizeof(double) * n * n);
     memset(gradient, 0, sizeof(double) * n);
+    int rows = 0;
     for (int point = 0, k = 0; point < h->points; point++)
         for (int o = 0; o < s->outputs; o++, k++) {
+            if (h->error_weight[o] == 0) continue;
             const double *restrict slope = s->slopes + k * n;
-            double *restrict weighted = s->weighted + k * n;
+            double *restrict weighted = s->weighted + rows++ * n;
             const double error = s->predicted[k] - reference_at(s, h->point_steps[point])[o];
             const double weight = h->point_weight[point] * h->error_weight[o] / rounded(error, h->error_rounding[o]);
-            for (int i = 0; i < n; i++) weighted[i] = -weight * slope[i], gradient[i] -= weighted[i] * error;
+            const double root = sqrt(weight);
+            for (int i = 0; i < n; i++) weighted[i] = root * slope[i], gradient[i] += weighted[i] * (root * error);
         }
-    nn_subtract_product(hessian, n, s->weighted, s->slopes, s->errors);
+    nn_subtract_product(hessian, n, s->weighted, s->weighted, rows);
+    for (int i = 0; i < n * n; i++) hessian[i] = -hessian[i];
     for (int i = 0; i < n; i++) {
         const int j = i % s->moves, periods = gap(s, i);
         const double change = s->goal[i] - before(s, s->goal, i);
@@ -292,7 +305,7 @@ static int search_line(const solver *s) {
     for (int i = 0; i < HALVINGS; i++) {
         for (int k = 0; k < s->n; k++) s->tried[k] = h->plan[k] + (s->goal[k] - h->plan[k]) / (1 << 2 * i);
         make_feasible(s, s->tried);
-        roll_out(s, s->tried, s->path, 0);
+        roll_out(s, s->tried, s->path, NULL);
         const double lower = cost(s, s->tried, s->path);
         if (!(lower < present)) continue;
         memcpy(h->plan, s->tried, sizeof(double) * s->n);
@@ -307,20 +320,22 @@ int nn_horizon_solve(nn_horizon *h, const nn_estimator *estimator) {
     lay_out(&s, h, estimator->model);
     const double swings = caution_for_swings(h, estimator);
     for (int j = 0; j < s.moves; j++) s.caution[j] = swings * caution_at(h, j);
+    lay_course(&s);
     resume(&s);
     memset(s.qp.side, 0, sizeof(double) * s.qp.constraints);
     /* A linear model needs neither a second linearisation nor a line search. */
-    const int reweightings = h->linear ? REWEIGHTINGS * h->iterations : REWEIGHTINGS;
+    const int linear = nn_process_is_linear(estimator->model);
+    const int reweightings = linear ? REWEIGHTINGS * h->iterations : REWEIGHTINGS;
     for (int iteration = 0; iteration < h->iterations; iteration++) {
         if (!linearise(&s, h)) return 0;
         int descents = 0;
         do {
             if (!descend(&s)) return 0;
         } while (++descents < reweightings && !is_near(&s));
-        if (h->linear || descents == 1) {
+        if (linear || descents == 1) {
             memcpy(h->plan, s.goal, sizeof(double) * s.n);
             make_feasible(&s, h->plan);
-            if (descents > 1) roll_out(&s, h->plan, h->forecast, 0);
+            if (descents > 1) roll_out(&s, h->plan, h->forecast, NULL);
             break;
         }
         if (!search_line(&s)) break;

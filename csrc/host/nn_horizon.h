@@ -21,8 +21,8 @@
 
 typedef struct {
     int steps, knots, iterations;
-    int linear, linearised; /* a linear model's slopes are found once, and then the solver sets the second */
-    const int32_t *times;   /* [knots]: rising from 0 */
+    int linearised;       /* set by the solver: a linear response's slopes are found only once */
+    const int32_t *times; /* [knots]: rising from 0, and below `steps` */
     const double *low, *high, *max_step; /* [moves]. A move whose max_step is 0 stays where it is, even out of range */
 
     int points;                 /* the coincidence points: the steps at which errors count */

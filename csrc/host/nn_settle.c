@@ -7,27 +7,20 @@
 static int table_rows(const nn_process *m) { return 2 * m->memory + 1; }
 
 int nn_settle_work(const nn_process *m) {
-    return table_rows(m) * (m->inputs + m->moves * m->moves) + m->states * (1 + m->moves) + m->outputs * m->moves;
+    return table_rows(m) * m->inputs + m->states + m->outputs * m->moves + nn_process_forecast_work(m, 1);
 }
 
 void nn_settle(nn_settling *s, const nn_estimator *e) {
     const nn_process *m = e->model;
-    const int n = m->moves, directions = s->linear && s->linearised ? 0 : n, first_load = m->states - 2 * m->loads;
-    const double *move_gains = e->mean + m->states + n, *offsets = move_gains + n;
-    double *rows = s->work, *tangents = rows + table_rows(m) * m->inputs, *state = tangents + table_rows(m) * n * n;
-    double *state_tangents = state + m->states, *unit_gains = state_tangents + m->states * n;
+    const int n = m->moves, first_load = m->states - 2 * m->loads;
+    const int32_t last = s->periods - 1;
+    const double *move_gains = e->mean + m->states + n, *offsets = move_gains + n, step[] = {0, 1};
+    double *rows = s->work, *state = rows + table_rows(m) * m->inputs, *unit_gains = state + m->states;
+    const nn_course course = {.steps = s->periods, .shown_from = last, .rows = rows + m->memory * m->inputs, .knots = 1,
+                              .basis = step, .point_steps = &last, .work = unit_gains + m->outputs * n};
     nn_estimator_table(e, s->row, table_rows(m), rows);
-    for (int t = m->memory; t < table_rows(m); t++)
-        for (int j = 0; j < n; j++) tangents[(t * n + j) * n + j] = 1;
-    memcpy(state, e->mean, sizeof(double) * m->states);
-    memset(state + first_load, 0, sizeof(double) * 2 * m->loads);
-    memset(state_tangents, 0, sizeof(double) * m->states * n);
-    for (int now = m->memory, left = s->periods; left > 0; now++) {
-        const int periods = now + 1 < table_rows(m) ? 1 : left;
-        nn_process_hold(m, state, rows + now * m->inputs, periods, directions, state_tangents, tangents + now * n * n);
-        left -= periods;
-    }
-    nn_process_output(m, state, s->results, directions, state_tangents, unit_gains);
+    memcpy(state, e->mean, sizeof(double) * first_load); /* the loads' states stay at zero */
+    nn_process_forecast(m, state, &course, s->results, unit_gains, s->linearised);
     double sum = 0;
     for (int k = 0; k < m->outputs * n; k++) sum += s->gains[k] = s->sure[k] * unit_gains[k] * (1 + move_gains[k % n]);
     s->linearised = isfinite(sum);

@@ -6,7 +6,7 @@
 
 typedef struct {
     int periods;            /* after which it is taken to have settled */
-    int linear, linearised; /* as in nn_horizon.h */
+    int linearised;         /* as in nn_horizon.h */
     const uint8_t *cycles;  /* [loads]: these average to nothing, and any other load is taken to stay */
     const uint8_t *sure;    /* [outputs][moves]: the other gains are given as 0 */
     const double *row;      /* [inputs] */

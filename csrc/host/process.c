@@ -38,28 +38,32 @@ static void commit_next(const layout *at, const derivatives *d) {
         memcpy(d->contexts + u * d->stride, d->next + (1 + u) * d->count, d->count * sizeof *d->next);
 }
 
-static void carry_directions(const nn_response *r, const layout *at, const step *s, int count, int stride,
-                             double *d_state, const double *d_row) {
+/* Step the derivatives of path `j`'s lag, and add what they do to as many columns of `next`, from `first`. */
+static inline void carry_path(const nn_response *r, const layout *at, const step *s, const derivatives *d, int j,
+                              int first, int count, double *restrict lag, const double *a, double by_a,
+                              const double *b, double by_b) {
+    const double rate = r->weights[at->rate + j];
+    for (int c = 0; c < count; c++) lag[c] += rate * (by_a * a[c] + by_b * b[c] - lag[c]);
+    for (int t = 0; t <= at->contexts; t++) {
+        double *restrict next = d->next + t * d->count + first;
+        const double by_lag = s->on[t].lag[j], by_ahead = s->on[t].ahead[j];
+        for (int c = 0; c < count; c++) next[c] += by_lag * lag[c] + by_ahead * (by_a * a[c] + by_b * b[c] - lag[c]);
+    }
+}
+
+static void carry_directions(const nn_process *model, const nn_response *r, const layout *at, const step *s, int count,
+                             int stride, double *d_state, const double *d_offsets, const double *levers) {
     double next[(1 + NN_MAX_UNITS) * BATCH], *lags = d_state + NN_CORE_STATES * stride;
     derivatives d = {d_state, d_state + NN_SLOPE * stride, lags + r->paths * stride, count, stride, next};
-    int row = r->moves * stride;
     begin_next(at, s, &d);
     for (int c = 0; c < count; c++) next[c] += s->by_effect[DRIVE] * d_state[NN_LOAD * stride + c];
     for (int j = 0; j < r->paths; j++) {
         const path_step *p = s->path + j;
-        const double *newer = d_row && r->columns[j] < r->moves ? d_row + r->columns[j] * stride - p->back * row : NULL;
-        double *restrict lag = lags + j * stride, ahead[BATCH];
-        const double rate = r->weights[at->rate + j], by_older = p->by_reading * p->share;
-        const double by_newer = p->by_reading - by_older;
-        for (int c = 0; c < count; c++) { /* as add_path, in loops that the compiler can vectorise */
-            const double input = newer ? by_newer * newer[c] + by_older * newer[c - row] : 0;
-            lag[c] += rate * (input - lag[c]);
-            ahead[c] = input - lag[c];
-        }
-        for (int t = 0; t <= at->contexts; t++) {
-            const double by_lag = s->on[t].lag[j], by_ahead = s->on[t].ahead[j];
-            for (int c = 0; c < count; c++) next[t * count + c] += by_lag * lag[c] + by_ahead * ahead[c];
-        }
+        const int is_move = r->columns[j] < r->moves, move = is_move ? r->columns[j] : 0;
+        const double *newer = levers + move - p->back * r->moves, *d_offset = d_offsets + move * stride;
+        const double by_offset = is_move * p->by_reading, lever = *newer + p->share * (newer[-r->moves] - *newer);
+        carry_path(r, at, s, &d, j, 0, count, lags + j * stride, d_offset, by_offset, d_offset + model->moves * stride,
+                   by_offset * lever);
     }
     commit_next(at, &d);
 }
@@ -69,47 +73,125 @@ static void run_on(const nn_process *model, int load, double *level, double *slo
     *level += *slope;
 }
 
-void nn_process_hold(const nn_process *model, double *state, const double *row, int periods, int directions,
-                     double *d_state, const double *d_row) {
+void nn_process_step(const nn_process *model, double *state, const double *row, int directions, double *d_state,
+                     const double *levers) {
     for (int i = 0, first = 0; i < model->outputs; i++) {
         const nn_response *r = model->responses[i];
         layout at = lay_out(r);
         step s;
         begin(r, &at, &s);
-        for (int t = 0; t < periods; t++) {
-            advance(r, &at, state + first, row, model->inputs, INT_MAX, directions, &s);
-            for (int done = 0; done < directions; done += BATCH)
-                carry_directions(r, &at, &s, directions - done < BATCH ? directions - done : BATCH, directions,
-                                 d_state + first * directions + done, d_row ? d_row + done : NULL);
-        }
+        read_inputs(r, &at, row, model->inputs, INT_MAX, 0, 0, &s);
+        advance(r, &at, state + first, &s);
+        if (directions) derive(r, &at, &s);
+        for (int done = 0; done < directions; done += BATCH)
+            carry_directions(model, r, &at, &s, directions - done < BATCH ? directions - done : BATCH, directions,
+                             d_state + first * directions + done, d_state + model->states * directions + done, levers);
         first += at.states;
     }
-    for (int t = 0; t < periods; t++)
-        for (int i = 0, at = model->states - 2 * model->loads; i < model->loads; i++, at += 2) {
-            run_on(model, i, state + at, state + at + 1);
-            for (int c = 0; c < directions; c++)
-                run_on(model, i, d_state + at * directions + c, d_state + (at + 1) * directions + c);
-        }
+    for (int i = 0, at = model->states - 2 * model->loads; i < model->loads; i++, at += 2) {
+        run_on(model, i, state + at, state + at + 1);
+        for (int c = 0; c < directions; c++)
+            run_on(model, i, d_state + at * directions + c, d_state + (at + 1) * directions + c);
+    }
 }
 
-void nn_process_step(const nn_process *model, double *state, const double *row, int directions,
-                     double *d_state, const double *d_row) {
-    nn_process_hold(model, state, row, 1, directions, d_state, d_row);
-}
-
-void nn_process_output(const nn_process *model, const double *state, double *y, int directions,
-                       const double *d_state, double *d_y) {
+void nn_process_output(const nn_process *model, const double *state, double *y, double *by_state) {
+    if (by_state) memset(by_state, 0, sizeof(double) * model->outputs * model->states);
     for (int i = 0, first = 0; i < model->outputs; i++) {
         const nn_response *r = model->responses[i];
         layout at = lay_out(r);
         double by_level;
         y[i] = read_sensor(r, &at, state[first], &by_level, NULL);
-        for (int c = 0; c < directions; c++) d_y[i * directions + c] = by_level * d_state[first * directions + c];
+        if (by_state) by_state[i * model->states + first] = by_level;
         first += at.states;
     }
     for (int i = 0, at = model->states - 2 * model->loads; i < model->loads; i++, at += 2) {
         y[model->loaded[i]] += state[at];
-        for (int c = 0; c < directions; c++) d_y[model->loaded[i] * directions + c] += d_state[at * directions + c];
+        if (by_state) by_state[model->loaded[i] * model->states + at] = 1;
+    }
+}
+
+static int is_linear(const nn_response *r) { return !(r->valve_knots || r->sensor_knots || r->units); }
+
+int nn_process_is_linear(const nn_process *model) {
+    int all = 1;
+    for (int i = 0; i < model->outputs; i++) all &= is_linear(model->responses[i]);
+    return all;
+}
+
+static int tangents_of(const nn_response *r, const layout *at, int knots) {
+    return ((3 + 2 * at->contexts) * r->moves + r->paths) * knots;
+}
+
+int nn_process_forecast_work(const nn_process *model, int knots) {
+    int most = 0;
+    for (int i = 0; i < model->outputs; i++) {
+        const layout at = lay_out(model->responses[i]);
+        const int size = tangents_of(model->responses[i], &at, knots);
+        if (size > most) most = size;
+    }
+    return most;
+}
+
+static const double *basis_at(const nn_course *course, int t) {
+    return course->basis + (t < 0 ? 0 : t < course->level_from ? t + 1 : course->level_from + 1) * course->knots;
+}
+
+/* A lag depends only on the knots of its own move, which is what keeps a wide process cheap. */
+static void carry_knots(const nn_response *r, const layout *at, const step *s, const derivatives *d, double *lags,
+                        const nn_course *course, int t) {
+    begin_next(at, s, d);
+    for (int j = 0, knots = course->knots; j < r->paths; j++) {
+        const path_step *p = s->path + j;
+        const double by_older = p->by_reading * p->share;
+        if (r->columns[j] < r->moves && t >= p->back)
+            carry_path(r, at, s, d, j, r->columns[j] * knots, knots, lags + j * knots, basis_at(course, t - p->back),
+                       p->by_reading - by_older, basis_at(course, t - p->back - 1), by_older);
+    }
+    commit_next(at, d);
+}
+
+static void forecast_response(const nn_process *model, const nn_response *r, const layout *at, const double *start,
+                              const nn_course *course, double *y, double *slopes) {
+    const int n = r->moves * course->knots;
+    double state[NN_CORE_STATES + NN_MAX_PATHS + NN_MAX_UNITS], *lags = course->work + (3 + 2 * at->contexts) * n;
+    const derivatives d = {course->work, course->work + n, course->work + 2 * n, n, n, lags - (1 + at->contexts) * n};
+    step s;
+    begin(r, at, &s);
+    memcpy(state, start, sizeof(double) * at->states);
+    if (slopes) memset(course->work, 0, sizeof(double) * tangents_of(r, at, course->knots));
+    for (int t = 0, point = 0; t < course->steps; t++) {
+        const int alike = t - course->level_from;
+        if (alike <= model->memory)
+            read_inputs(r, at, course->rows + t * model->inputs, model->inputs, INT_MAX, alike, 0, &s);
+        advance(r, at, state, &s);
+        if (slopes) derive(r, at, &s), carry_knots(r, at, &s, &d, lags, course, t);
+        if (t < course->shown_from) continue;
+        double by_level;
+        y[(t - course->shown_from) * model->outputs] = read_sensor(r, at, state[NN_LEVEL], &by_level, NULL);
+        if (!slopes || t != course->point_steps[point]) continue;
+        double *slope = slopes + point++ * model->outputs * n;
+        for (int j = 0; j < r->moves; j++)
+            for (int k = 0; k < course->knots; k++) slope[k * r->moves + j] = by_level * d.level[j * course->knots + k];
+    }
+}
+
+void nn_process_forecast(const nn_process *model, const double *state, const nn_course *course, double *y,
+                         double *slopes, int again) {
+    const int n = model->moves * course->knots;
+    for (int i = 0; i < model->outputs; i++) {
+        const nn_response *r = model->responses[i];
+        const layout at = lay_out(r);
+        const int known = again && is_linear(r);
+        forecast_response(model, r, &at, state, course, y + i, slopes && !known ? slopes + i * n : NULL);
+        state += at.states;
+    }
+    for (int i = 0; i < model->loads; i++, state += 2) {
+        double level = state[0], slope = state[1];
+        for (int t = 0; t < course->steps && (level != 0 || slope != 0); t++) {
+            run_on(model, i, &level, &slope);
+            if (t >= course->shown_from) y[(t - course->shown_from) * model->outputs + model->loaded[i]] += level;
+        }
     }
 }
 
@@ -118,9 +200,10 @@ static double imbalance(const nn_response *r, const layout *at, const double *ro
     step s;
     double pull;
     begin(r, at, &s);
+    read_inputs(r, at, row, 0, 0, 0, 0, &s);
     for (int round = 0; round < (at->contexts ? 100 : 1); round++) {
         state[NN_LEVEL] = level;
-        advance(r, at, state, row, 0, 0, 0, &s);
+        advance(r, at, state, &s);
         pull = state[NN_SLOPE] / s.by_effect[DRIVE];
         state[NN_SLOPE] = 0;
         for (int u = 0; u < at->contexts; u++) {
@@ -138,8 +221,8 @@ double nn_response_rest(const nn_response *r, const double *row, double output, 
     step s;
     memset(state, 0, at.states * sizeof *state);
     begin(r, &at, &s);
-    follow_inputs(r, &at, lag, row, 0, 0, 0, &s);
-    for (int j = 0; j < r->paths; j++) lag[j] = s.path[j].gap;
+    read_inputs(r, &at, row, 0, 0, 0, 0, &s);
+    memcpy(lag, s.input, r->paths * sizeof *lag);
     /* Walk from the middle with a stride that doubles until it passes the answer, and then halves. */
     double stride = 0.25;
     for (int tries = 0, last = 0, passed = 0; tries < 200 && stride > 1e-13; tries++) {
@@ -169,12 +252,12 @@ static void carry_weights(const nn_response *r, const layout *at, const double *
         int delay = at->delay + j, speed = at->rate + j;
         double rate = r->weights[speed];
         add_path(at, s, d, j, first, 0, lags[first] *= 1 - rate);
-        add_path(at, s, d, j, speed, 0, lags[speed] += p->gap - rate * lags[speed]);
+        add_path(at, s, d, j, speed, 0, lags[speed] += s->gap[j] - rate * lags[speed]);
         add_path(at, s, d, j, delay, p->by_delay, lags[delay] += rate * (p->by_delay - lags[delay]));
         for (int k = 0, c = at->valve + column * knots; k < knots; k++, c++)
             add_path(at, s, d, j, c, p->by_valve[k], bent[c] += rate * (p->by_valve[k] - bent[c]));
         d->next[at->gain + j] += s->by_effect[DRIVE] * state[NN_CORE_STATES + j];
-        d->next[at->lead + j] += s->by_effect[DRIVE] * p->ahead;
+        d->next[at->lead + j] += s->by_effect[DRIVE] * s->ahead[j];
     }
     for (int u = 0; u < r->units; u++) {
         double *unit = d->next + at->network + u * at->unit_size;
@@ -202,8 +285,10 @@ void nn_response_run(const nn_response *r, double *state, const double *table, i
     for (int k = first; k < rows; k++) {
         double by_level, by_slopes[NN_MAX_KNOTS];
         *y++ = read_sensor(r, &at, state[NN_LEVEL], &by_level, jacobian ? by_slopes : NULL);
-        advance(r, &at, state, table + (size_t)k * inputs, inputs, k, jacobian != NULL, &s);
+        read_inputs(r, &at, table + (size_t)k * inputs, inputs, k, 0, jacobian != NULL, &s);
+        advance(r, &at, state, &s);
         if (!jacobian) continue;
+        derive(r, &at, &s);
         for (int c = 0; c < width; c++) jacobian[c] = by_level * d.level[c];
         for (int c = 0; c < r->sensor_knots; c++) jacobian[at.sensor + c] = r->scale * by_slopes[c];
         jacobian += width;

@@ -59,18 +59,33 @@ typedef struct {
 
 /* One period: state(k + 1) from state(k), in place. Inputs and outputs are in engineering units.
  * `row` points at row k of a table [time][inputs] that holds `memory` earlier rows.
- * Derivatives along `directions` directions ride along: d_state[states][directions], in place, and `d_row`,
- * which points at row k of a table [time][moves][directions], or is NULL for zeros. */
-void nn_process_step(const nn_process *model, double *state, const double *row, int directions,
-                     double *d_state, const double *d_row);
+ * Derivatives along `directions` directions ride along, in place: d_state[states + 2 moves][directions]. Its last
+ * rows are those of an offset on each move, and then of a gain. `levers` points at row k of a table [time][moves]
+ * of what each gain multiplies. */
+void nn_process_step(const nn_process *model, double *state, const double *row, int directions, double *d_state,
+                     const double *levers);
 
-/* The same step again and again, each time at the same row. */
-void nn_process_hold(const nn_process *model, double *state, const double *row, int periods, int directions,
-                     double *d_state, const double *d_row);
+/* y(k) from state(k) and, unless NULL, its derivatives by_state[outputs][states]. */
+void nn_process_output(const nn_process *model, const double *state, double *y, double *by_state);
 
-/* y(k) from state(k), and d_y[outputs][directions] from d_state. */
-void nn_process_output(const nn_process *model, const double *state, double *y, int directions,
-                       const double *d_state, double *d_y);
+/* The inputs of the coming periods. Each move is a weighted sum of its own knots. */
+typedef struct {
+    int steps, shown_from, level_from; /* the first step whose outputs are wanted, and the first of the last row */
+    /* Row 0 of a table [time][inputs], with `memory` rows before it. None is read past `level_from` + `memory`. */
+    const double *rows;
+    int knots;
+    const double *basis;        /* [1 + level_from + 1][knots]: the weights. The first row, of zeros, is the past's */
+    const int32_t *point_steps; /* the shown steps at which slopes are wanted: rising to steps - 1 */
+    double *work;               /* nn_process_forecast_work() doubles */
+} nn_course;
+
+int nn_process_forecast_work(const nn_process *model, int knots);
+int nn_process_is_linear(const nn_process *model);
+
+/* The outputs y[steps - shown_from][outputs] after each step and, unless NULL, slopes[points][outputs][knots][moves].
+ * If those were found before and are asked for `again`, a linear response's are left as they are. */
+void nn_process_forecast(const nn_process *model, const double *state, const nn_course *course, double *y,
+                         double *slopes, int again);
 
 /* Fill `state` with the steady state at the inputs in `row`, and return the output there. If `output` is a
  * number, the load is whatever makes it rest at that output. An integrator needs one. */

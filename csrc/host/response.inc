@@ -62,13 +62,14 @@ typedef struct {
     double per_unit;             /* of its input */
     double by_reading, by_delay; /* derivatives of the input, past its curve */
     double by_valve[NN_MAX_KNOTS];
-    double gap, ahead; /* to the input, from the old lag and from the new */
 } path_step;
 
 /* What one step saw. `begin` fills in what stays the same from step to step. */
 typedef struct {
     double stiffness, damping; /* the core's */
     path_step path[NN_MAX_PATHS];
+    double input[NN_MAX_PATHS];                    /* past its dead time and curve */
+    double gap[NN_MAX_PATHS], ahead[NN_MAX_PATHS]; /* to the input, from the old lag and from the new */
     double feature[MAX_FEATURES];
     double unit[NN_MAX_UNITS], by_bias[NN_MAX_UNITS], by_distance[NN_MAX_UNITS]; /* each unit's derivatives */
     double by_effect[EFFECTS], by_unit[NN_MAX_UNITS];                            /* the new slope's */
@@ -89,34 +90,43 @@ static void begin(const nn_response *r, const layout *at, step *s) {
     if (!r->units) set_rates(s, r->weights);
 }
 
-/* Advance the lags, and return their drive. `past` rows lie before `row`. */
-static double follow_inputs(const nn_response *r, const layout *at, double *lag, const double *row, int inputs,
-                            int past, int derive, step *s) {
-    const double *w = r->weights;
-    double drive = 0;
+/* Take each input through its dead time and curve. `past` rows lie before `row`. If `alike` of those equal it,
+ * a path that sees only them keeps the input of the step before. */
+static void read_inputs(const nn_response *r, const layout *at, const double *row, int inputs, int past, int alike,
+                        int by_valves, step *s) {
     for (int j = 0; j < r->paths; j++) {
         path_step *p = s->path + j;
+        if (p->back + 1 < alike) continue;
         int column = r->columns[j], knots = column < r->moves ? r->valve_knots : 0;
         double newer = row[column - inputs * (p->back < past ? p->back : past)];
         double older = row[column - inputs * (p->back < past ? p->back + 1 : past)];
-        double scaled = (newer + p->share * (older - newer) - r->centres[j]) * p->per_unit;
-        double input = curve(w + at->valve + column * knots, knots, scaled, &p->by_reading, derive ? p->by_valve : NULL);
-        p->by_reading *= p->per_unit;
+        double scaled = (newer + p->share * (older - newer) - r->centres[j]) * p->per_unit, slope;
+        const double *slopes = r->weights + at->valve + column * knots;
+        s->input[j] = curve(slopes, knots, scaled, &slope, by_valves ? p->by_valve : NULL);
+        p->by_reading = slope * p->per_unit;
         p->by_delay = p->by_reading * (older - newer);
-        p->gap = input - lag[j];
-        lag[j] += w[at->rate + j] * p->gap;
-        p->ahead = input - lag[j];
-        drive += w[at->gain + j] * lag[j] + w[at->lead + j] * p->ahead;
+    }
+}
+
+/* Advance the lags, and return their drive. */
+static inline double follow_inputs(const nn_response *r, const layout *at, double *restrict lag, step *restrict s) {
+    const double *w = r->weights;
+    double drive = 0;
+    for (int j = 0; j < r->paths; j++) {
+        s->gap[j] = s->input[j] - lag[j];
+        lag[j] += w[at->rate + j] * s->gap[j];
+        s->ahead[j] = s->input[j] - lag[j];
+        drive += w[at->gain + j] * lag[j] + w[at->lead + j] * s->ahead[j];
     }
     return drive;
 }
 
-static void fire_units(const nn_response *r, const layout *at, const double *state, double *effect, step *s) {
+static void fire_units(const nn_response *r, const layout *at, const double *state, double *restrict effect, step *s) {
     double *feature = s->feature;
     *feature++ = state[NN_LEVEL];
     *feature++ = state[NN_SLOPE] * r->pace;
     for (int j = 0; j < r->watched; j++) *feature++ = state[NN_CORE_STATES + j];
-    for (int j = 0; j < r->moves; j++) *feature++ = s->path[j].ahead;
+    for (int j = 0; j < r->moves; j++) *feature++ = s->ahead[j];
     for (int u = 0; u < at->contexts; u++) *feature++ = state[NN_CORE_STATES + r->paths + u];
     for (int f = 0; r->bounds && f < at->features - at->contexts; f++) {
         const double value = s->feature[f], low = r->bounds[2 * f], high = r->bounds[2 * f + 1];
@@ -169,23 +179,27 @@ static void through_units(const nn_response *r, const layout *at, const step *s,
     for (int u = 0; u < at->contexts; u++) on->context[u] = *next++;
 }
 
-static void advance(const nn_response *r, const layout *at, double *state, const double *row, int inputs,
-                    int past, int derive, step *s) {
+/* One period, under the inputs that were last read. */
+static inline void advance(const nn_response *r, const layout *at, double *state, step *s) {
     const double *w = r->weights;
     double effect[EFFECTS] = {w[DRIVE] + state[NN_LOAD], w[STIFFNESS], w[DAMPING]};
-    effect[DRIVE] += follow_inputs(r, at, state + NN_CORE_STATES, row, inputs, past, derive, s);
+    effect[DRIVE] += follow_inputs(r, at, state + NN_CORE_STATES, s);
     if (r->units) fire_units(r, at, state, effect, s), set_rates(s, effect);
     double stiffness = s->stiffness, damping = s->damping;
     double leak = !r->integrating, pull = effect[DRIVE] - leak * state[NN_LEVEL];
-    double *context = state + NN_CORE_STATES + r->paths, forgets = 1 / r->pace;
+    double *context = state + NN_CORE_STATES + r->paths;
     s->by_effect[DRIVE] = stiffness;
     s->by_effect[STIFFNESS] = pull * stiffness * (1 - stiffness / 2);
     s->by_effect[DAMPING] = -state[NN_SLOPE] * damping * (1 - damping);
     state[NN_SLOPE] += stiffness * pull - damping * state[NN_SLOPE];
     state[NN_LEVEL] += state[NN_SLOPE];
-    for (int u = 0; u < at->contexts; u++) context[u] += forgets * (s->unit[u] - context[u]);
-    if (!derive) return;
+    for (int u = 0; u < at->contexts; u++) context[u] += 1 / r->pace * (s->unit[u] - context[u]);
+}
 
+/* The influences in the step that was just taken. */
+static void derive(const nn_response *r, const layout *at, step *s) {
+    const double *w = r->weights;
+    double stiffness = s->stiffness, damping = s->damping, leak = !r->integrating, forgets = 1 / r->pace;
     for (int u = 0; u < r->units; u++) {
         const double *shares = w + at->network + (u + 1) * at->unit_size - EFFECTS;
         s->by_unit[u] = 0;

@@ -89,7 +89,6 @@ class Horizon:
             low=low,
             high=high,
             max_step=self._max_step,
-            linear=all(part.is_linear for part in estimator.model.parts),
             points=len(points),
             point_steps=points,
             point_weight=self._point_weight,

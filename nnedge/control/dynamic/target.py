@@ -41,7 +41,6 @@ class SteadyTarget:
         self._settling = Struct(
             "nn_settling",
             periods=self._periods,
-            linear=all(part.is_linear for part in model.parts),
             cycles=np.array([flag for each in model.unexplained for flag in cycling(each.loads, inf)], bool),
             sure=self._sure,  # or a goal would send an MV to its stop for an effect that may not exist
             row=self._row,

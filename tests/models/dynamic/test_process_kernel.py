@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nnedge.kernel import NULL, lib, pointer
+from nnedge.kernel import NULL, Struct, lib, pointer
 from nnedge.models.dynamic import ProcessModel
 from nnedge.models.dynamic.response import KINDS, LOAD, Response
 from nnedge.models.dynamic.units import wiring
@@ -49,29 +49,65 @@ def test_derivatives_by_weights_and_first_state(kind, integrating):
     np.testing.assert_allclose(jacobian, numeric, atol=1e-5, rtol=1e-4)
 
 
+def random_model(rng, kind):
+    parts = random_response(rng, kind), random_response(rng, kind, integrating=True)
+    return ProcessModel(parts, np.zeros(INPUTS), np.ones(INPUTS), np.zeros(0), np.zeros(0), np.zeros(0))
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_steps_match_a_run_and_carry_directions(kind):
     rng, rows, directions = np.random.default_rng(1), 25, 37
-    parts = random_response(rng, kind), random_response(rng, kind, integrating=True)
-    model = ProcessModel(parts, np.zeros(INPUTS), np.ones(INPUTS), np.zeros(0), np.zeros(0), np.zeros(0))
-    inputs, d_moves = rng.normal(size=(rows, INPUTS)), rng.normal(size=(rows, MOVES, directions))
-    first, d_first = rng.normal(size=model.states) / 5, rng.normal(size=(model.states, directions))
+    model = random_model(rng, kind)
+    inputs, levers = rng.normal(size=(rows, INPUTS)), rng.normal(size=(rows, MOVES))
+    first = rng.normal(size=model.states) / 5
+    d_first = rng.normal(size=(model.states + 2 * MOVES, directions))
 
     def roll(state, table, count, d_state):
-        y, d_y = np.empty(2), np.empty((2, directions))
+        y, by_state = np.empty(2), np.empty((2, model.states))
         for row in range(model.memory, rows):
-            d_row = pointer(d_moves[row]) if count else NULL
-            lib.nn_process_step(model.handle, pointer(state), pointer(table[row]), count, d_state, d_row)
-        lib.nn_process_output(model.handle, pointer(state), pointer(y), count, d_state, pointer(d_y))
-        return y, d_y
+            lib.nn_process_step(
+                model.handle, pointer(state), pointer(table[row]), count, d_state, pointer(levers[row])
+            )
+        lib.nn_process_output(model.handle, pointer(state), pointer(y), pointer(by_state))
+        return y, by_state
 
-    y, d_y = roll(first.copy(), inputs, directions, pointer(d_first.copy()))
-    longer = np.vstack([inputs, inputs[:1]])
-    assert y[0] == pytest.approx(parts[0].run(first[: parts[0].states].copy(), longer, model.memory)[-1])
+    y, by_state = roll(first.copy(), inputs, directions, pointer(d_last := d_first.copy()))
+    part, longer = model.parts[0], np.vstack([inputs, inputs[:1]])
+    assert y[0] == pytest.approx(part.run(first[: part.states].copy(), longer, model.memory)[-1])
     for d in 0, 31, 36:
-        moved = inputs + 1e-7 * np.pad(d_moves[..., d], ((0, 0), (0, INPUTS - MOVES)))
-        numeric = (roll(first + 1e-7 * d_first[:, d], moved, 0, NULL)[0] - y) / 1e-7
-        np.testing.assert_allclose(d_y[:, d], numeric, atol=1e-4, rtol=1e-4)
+        d_state, d_offsets, d_gains = np.split(d_first[:, d], [model.states, model.states + MOVES])
+        moved = inputs + 1e-7 * np.pad(d_offsets + levers * d_gains, ((0, 0), (0, INPUTS - MOVES)))
+        numeric = (roll(first + 1e-7 * d_state, moved, 0, NULL)[0] - y) / 1e-7
+        np.testing.assert_allclose(by_state @ d_last[: model.states, d], numeric, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_forecast_matches_a_run_and_has_its_slopes(kind):
+    rng, steps, level_from, knots = np.random.default_rng(4), 20, 6, 3
+    model, points = random_model(rng, kind), np.array([2, 9, steps - 1], np.int32)
+    basis = np.vstack([np.zeros(knots), rng.normal(size=(level_from + 1, knots))])
+    inputs, first = (
+        rng.normal(size=(len(basis) + model.memory - 1, INPUTS)),
+        rng.normal(size=model.states) / 5,
+    )
+
+    def forecast(plan, slopes=None):
+        table = inputs.copy()
+        table[model.memory :, :MOVES] += basis[1:] @ plan
+        table, y = np.pad(table, ((0, steps - level_from), (0, 0)), "edge"), np.empty((steps, 2))
+        work = np.empty(lib.nn_process_forecast_work(model.handle, knots))
+        course = Struct(
+            "nn_course", steps=steps, level_from=level_from, rows=table[model.memory :], work=work
+        )
+        course.set(knots=knots, basis=basis, point_steps=points)
+        lib.nn_process_forecast(model.handle, pointer(first), course.c, pointer(y), pointer(slopes), 0)
+        return y, table
+
+    y, table = forecast(np.zeros((knots, MOVES)), slopes := np.empty((len(points), 2, knots * MOVES)))
+    part = model.parts[0]
+    np.testing.assert_allclose(y[:, 0], part.run(first[: part.states].copy(), table, model.memory)[1:])
+    numeric = [forecast(h.reshape(knots, MOVES))[0] - y for h in 1e-7 * np.eye(knots * MOVES)]
+    np.testing.assert_allclose(slopes, np.stack(numeric, axis=2)[points] / 1e-7, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", KINDS)
