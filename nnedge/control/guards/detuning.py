@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from math import floor, inf, isnan, nan
 
-from nnedge.control.guards.stability import Swing
 from nnedge.control.guards.trend import UNUSUAL, Trend
 
 FALLBACK, GENTLEST = 2, 6  # rungs; see DynamicEngine
@@ -12,6 +11,16 @@ HASTY_CALM, CALM = 2, 20  # settling times in which one rung is climbed: after a
 TRIAL, BETTER = 3, 0.8  # settling times after which a rung must have left this share of the error
 UNMOVED = 1.5  # times its former gain: a swing that has not fallen with the MVs' is none of their making
 SAME_RUNG, CLEARANCE = 0.25, 0.4  # of a rung: a climb that does not count, and the margin kept from a relapse
+
+
+@dataclass(frozen=True, slots=True)
+class Swing:
+    trend: Trend
+    peak: float  # of the error
+    mv: float  # from end to end, as a push
+    lasting: bool  # it showed in the CV, and not only in the MVs
+    hasty: bool = False  # it has not yet gone on for cycles
+    gain: float = nan  # the CV's swing over what the MVs' should cause
 
 
 @dataclass(slots=True)

@@ -9,12 +9,11 @@ import numpy as np
 
 from nnedge.config import Plant
 from nnedge.control.alarms import Alarms
-from nnedge.control.guards.detuning import FALLBACK, Detuning
 from nnedge.control.guards.deviation import Deviation
 from nnedge.control.guards.probe import Probe
 from nnedge.control.guards.response import ResponseGuard
 from nnedge.control.guards.sensors import CvSensor
-from nnedge.control.guards.stability import WRONG_PUSH, Chatter, Oscillation, Overrun
+from nnedge.control.guards.stability import StabilityGuard
 from nnedge.control.guards.stalls import Stalls
 from nnedge.control.guards.stiction import StictionGuard
 from nnedge.control.guards.trend import Trend
@@ -33,16 +32,10 @@ class Watch:
         self.trend = trend
         self.stalls = Stalls(trend)
         self.response = ResponseGuard(trend, self.stalls, limits)
-        self.overrun, self.oscillation = Overrun(trend, plant.guards.bad_steps), Oscillation(trend)
-        self.chatter = Chatter(trend)
         self.deviation = Deviation(trend, trend.tag.deviation) if trend.tag.deviation else None
         self.judged = plant.guards.response and trend.effect > 0
         self.row = 0  # of its last good reading
         self.short_for, self.short_by = 0.0, 0.0  # of its setpoint, with no MV left to close the gap
-
-    def forget_swings(self) -> None:
-        self.oscillation.lobes.clear()
-        self.chatter.forget()
 
 
 class LoopGuard:
@@ -55,9 +48,8 @@ class LoopGuard:
         self._watches = [Watch(plant, trend, self._limits) for trend in trends]
         self.stiction = StictionGuard(plant, trends, alarms)
         self._settling = max(trend.settling for trend in trends)
-        self._ladder = Detuning(self._settling)
+        self.stability = StabilityGuard(plant, trends, alarms)
         self._by_period = plant.process.kind == "dynamic"
-        self._has_fallback = plant.control.law in ("predictive", "inverse")
         self._stops = [
             (i, *ends)
             for i, ends in enumerate(self._limits.stops)
@@ -65,16 +57,15 @@ class LoopGuard:
         ]
         self._probing: Watch | None = None
         self._lapse = 0  # steps since the MVs were last ours
-        self._in_fallback, self._weights, self._row = False, 0, 0
+        self._row = 0
         self._passed, self._mvs, self._moves = 1, self._limits.resting, list[float]()
-        self._cause = ""  # of the detuning
         self._held: list[int] = []
         self._zones = plant.limits.T.tolist() if plant.goals else None
         self._target: Target | None = None  # the law's latest
 
     @property
     def detuning(self) -> float:
-        return self._ladder.depth
+        return self.stability.ladder.depth
 
     @property
     def doubtful(self) -> bool:
@@ -91,7 +82,7 @@ class LoopGuard:
         return min(ceil(self._passed * steps / self._settling), self._passed, ceil(steps / 2))
 
     def reset(self) -> None:
-        self._ladder.reset()
+        self.stability.ladder.reset()
         self._start_over()
 
     def forget(self) -> None:
@@ -103,10 +94,9 @@ class LoopGuard:
         if self._lapse > BRIEF:
             self._drop_tests()
         self.stiction.forget()
+        self.stability.forget()
         for watch in self._watches:
             watch.short_for = 0.0
-            watch.forget_swings()
-            watch.overrun.forget()
             if watch.deviation:
                 watch.deviation.forget()
 
@@ -159,20 +149,15 @@ class LoopGuard:
                 failure = failure or self._check(watch, row, value, mvs, periods, free)
         if ours:
             self._lapse = 0
-        if ours and self._by_period:
-            if not self._probing:
-                self.stiction.watch(mvs, passed)
-            self._ladder.recover(passed, self._in_fallback)
-        if self._ladder.depth or "detuned" in self._alarms.active:
-            self._alarms.update("detuned", self._cause if self._ladder.depth else None)
+        if ours and self._by_period and not self._probing:
+            self.stiction.watch(mvs, passed)
+        self.stability.recover(passed * ours)
         return failure
 
     def amend(self, number: int, decision: Decision, present: Array) -> Decision:
         """The decision, with the moves of a test or of a rest in place of the law's."""
-        self._in_fallback, self._target = decision.fallback, decision.target
-        if decision.weights != self._weights:
-            self._weights = decision.weights
-            self._ladder.forgive()
+        self._target = decision.target
+        self.stability.note(decision)
         moves = self.stiction.resting
         if self._probing and (probe := self._probing.response.probe):
             moves = probe.moves
@@ -245,10 +230,9 @@ class LoopGuard:
         elif watch is self._probing and not watch.response.probe:
             self._probing = None
         if self._probing or not self._by_period:
-            watch.overrun.side = 0
-            watch.forget_swings()
+            self.stability.interrupt(trend)
             return None
-        return self._check_stability(watch, periods, enough)
+        return self.stability.check(trend, periods, enough and self.stiction.resting is None)
 
     def _tell_of_probe(self, probe: Probe) -> None:
         if "unreachable" not in self._alarms.active:  # while that lasts, tests are routine
@@ -272,32 +256,3 @@ class LoopGuard:
                 watch.short_for + periods,
                 watch.short_by if watch.short_for else error,
             )
-
-    def _check_stability(self, watch: Watch, periods: int, enough: bool) -> str | None:
-        name, tag, ladder = watch.trend.name, watch.trend.tag, self._ladder
-        within = tag.setpoint is None and tag.limits and tag.limits[0] <= watch.trend.level <= tag.limits[1]
-        if within or not enough or self.stiction.resting is not None:
-            watch.overrun.forget()
-        elif watch.overrun.lasts(periods):
-            last_resort = not self._has_fallback or self._in_fallback
-            pushes = f"{name} is well past its setpoint, and the law still pushes"
-            if last_resort and watch.overrun.wrong_push > WRONG_PUSH and len(self._watches) == 1:
-                return pushes
-            if not last_resort:
-                ladder.fall_back(watch.trend)
-                watch.overrun.forget()
-                self._cause = f"{pushes}, so a PID takes over"
-        for other in self._watches:  # another CV's step is a load to this one
-            if other.trend.since_step < 3 and other is not watch:
-                watch.oscillation.lobes.clear()
-        swing = watch.oscillation.sustained(periods, hasty=ladder.depth < 0.75)
-        if swing := swing or watch.chatter.sustained(periods):
-            for each in self._watches:  # one swing shows in every CV, and must count once
-                each.forget_swings()
-            if ladder.swings(swing, self._in_fallback):
-                return f"{name} keeps swinging, even under the gentlest PID"
-            taken = self._has_fallback and ladder.depth >= FALLBACK
-            self._cause = (
-                f"{name} swings by itself, so {'a gentle PID takes over' if taken else 'the law is detuned'}"
-            )
-        return None

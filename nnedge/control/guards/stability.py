@@ -1,9 +1,14 @@
 """A law that makes things worse: it pushes a reading that is past its setpoint, or keeps it swinging."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, isnan, nan
 
+from nnedge.config import Plant
+from nnedge.control.alarms import Alarms
+from nnedge.control.guards.detuning import FALLBACK, Detuning, Swing
 from nnedge.control.guards.trend import CLEAR, Trend
+from nnedge.records import Decision
 
 WELL_PAST = 0.03  # of the effect, or of the range if that is less, for a CV with no tolerance
 WRONG_PUSH = 0.02  # of the effect
@@ -63,16 +68,6 @@ class Lobe:
     least_push: float = inf
     most_push: float = -inf
     felt_push: float = 0.0  # as it ended
-
-
-@dataclass(frozen=True, slots=True)
-class Swing:
-    trend: Trend
-    peak: float  # of the error
-    mv: float  # from end to end, as a push
-    lasting: bool  # it showed in the CV, and not only in the MVs
-    hasty: bool = False  # it has not yet gone on for cycles
-    gain: float = nan  # the CV's swing over what the MVs' should cause
 
 
 class Oscillation:
@@ -182,3 +177,71 @@ class Chatter:
                 strayed = self._peak - self._before  # the rest was there already, as after a step
                 return Swing(trend, self._peak, stroke, lasting=strayed > CLEAR * trend.band)
         return None
+
+
+class StabilityGuard:
+    def __init__(self, plant: Plant, trends: Sequence[Trend], alarms: Alarms) -> None:
+        self.ladder = Detuning(max(trend.settling for trend in trends))
+        self._overruns = {trend: Overrun(trend, plant.guards.bad_steps) for trend in trends}
+        self._oscillations = {trend: Oscillation(trend) for trend in trends}
+        self._chatters = {trend: Chatter(trend) for trend in trends}
+        self._has_fallback = plant.control.law in ("predictive", "inverse")
+        self._alarms, self._cause = alarms, ""
+        self._in_fallback, self._weights = False, 0
+
+    def forget(self) -> None:
+        """The law has not chosen the MVs for this step."""
+        self._forget_swings()
+        for overrun in self._overruns.values():
+            overrun.forget()
+
+    def interrupt(self, trend: Trend) -> None:
+        """A guard's test has the MVs for this step."""
+        self._overruns[trend].side = 0
+        self._oscillations[trend].lobes.clear()
+        self._chatters[trend].forget()
+
+    def note(self, decision: Decision) -> None:
+        self._in_fallback = decision.fallback
+        if decision.weights != self._weights:
+            self._weights = decision.weights
+            self.ladder.forgive()
+
+    def recover(self, periods: int) -> None:
+        """Each step, with the periods for which the MVs have been ours."""
+        self.ladder.recover(periods, self._in_fallback)
+        if self.ladder.depth or "detuned" in self._alarms.active:
+            self._alarms.update("detuned", self._cause if self.ladder.depth else None)
+
+    def check(self, trend: Trend, periods: int, free: bool) -> str | None:
+        """Why to trip. The law is `free` if it has the MVs that it needs to reach every setpoint."""
+        tag, ladder, overrun = trend.tag, self.ladder, self._overruns[trend]
+        if not free or (
+            tag.setpoint is None and tag.limits and tag.limits[0] <= trend.level <= tag.limits[1]
+        ):
+            overrun.forget()
+        elif overrun.lasts(periods):
+            pushes = f"{trend.name} is well past its setpoint, and the law still pushes"
+            if self._has_fallback and not self._in_fallback:
+                ladder.fall_back(trend)
+                overrun.forget()
+                self._cause = f"{pushes}, so a PID takes over"
+            elif overrun.wrong_push > WRONG_PUSH and len(self._overruns) == 1:
+                return pushes
+        for other in self._overruns:  # another CV's step is a load to this one
+            if other.since_step < 3 and other is not trend:
+                self._oscillations[trend].lobes.clear()
+        swing = self._oscillations[trend].sustained(periods, hasty=ladder.depth < 0.75)
+        if swing := swing or self._chatters[trend].sustained(periods):
+            self._forget_swings()  # one swing shows in every CV, and must count once
+            if ladder.swings(swing, self._in_fallback):
+                return f"{trend.name} keeps swinging, even under the gentlest PID"
+            taken = self._has_fallback and ladder.depth >= FALLBACK
+            done = "a gentle PID takes over" if taken else "the law is detuned"
+            self._cause = f"{trend.name} swings by itself, so {done}"
+        return None
+
+    def _forget_swings(self) -> None:
+        for trend, oscillation in self._oscillations.items():
+            oscillation.lobes.clear()
+            self._chatters[trend].forget()
