@@ -71,6 +71,13 @@ def test_each_job_has_a_plant_that_may_go_to_auto(page, text):
             assert plant.manipulated.keys() <= bounded <= plant.tags.keys()
 
 
+def test_every_job_in_the_readme_has_a_plant():
+    rows = re.findall(r"^\| (?:Control|Work) .*", (ROOT / "README.md").read_text(encoding="utf-8"), re.M)
+    jobs = {ROOT / name for name in re.findall(r"docs/[\w-]+\.md", "".join(rows))}
+    assert jobs
+    assert jobs <= {page for page, _ in PLANTS}
+
+
 def test_the_commands_that_are_shown_can_be_parsed():
     lines = [words for page in PAGES for words in command_lines(page)]
     assert lines
