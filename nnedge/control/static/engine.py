@@ -1,7 +1,5 @@
 """The engine for part-by-part processes: the control thread's half, and the samples' way to the learner."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from nnedge.archive import State
@@ -39,7 +37,7 @@ class StaticEngine:
         self.ready = False
         self._unlearnable = 0  # the count at the last sample that came while learning was off
         # The last part that was decided, the conditions of the one before it, and its own.
-        unread = np.full(self._conditions, np.nan)
+        unread = [np.nan] * self._conditions
         self._read = -1, unread, unread
         self._doubted: dict[int, Array] = {}  # by part: the conditions that stood in for a doubted reading
         # How many samples have come, and the last of them; replaced whole, so either thread may read it.
@@ -93,14 +91,14 @@ class StaticEngine:
         )
         if decision is None or (self._has_trips and self._trips(decision)):
             decision = self._meet_goals(regulator, conditions, offset, situation, window)
-        familiar = regulator.region.holds(np.concatenate((read, decision.moves)))
-        return decision if familiar else replace(decision, familiar=False)
+        decision.familiar = regulator.region.holds(np.concatenate((read, decision.moves)))
+        return decision
 
     def _hold_setpoints(
         self, regulator: Regulator, conditions: Array, offset: Array, situation: Situation, window: Array
     ) -> Decision:
         aim = situation.setpoints - offset
-        moves, forecast = self._choose(regulator, conditions, aim, *window)
+        moves, forecast = self._choose(regulator, conditions, aim, window[0], window[1])
         reachable = self._meets(forecast, aim)
         if not reachable and self._rate_limited:
             # A setpoint that only max_step holds back is reached a few parts later.
@@ -167,9 +165,10 @@ class StaticEngine:
     def _believed(self, regulator: Regulator, part: int, conditions: Array) -> Array:
         """A condition that leaps out of all that the model has seen waits for the next part's reading."""
         last, before, latest = self._read
-        self._read = part, (before := before if part == last else latest), conditions
-        leaps = regulator.region.leaps(conditions, before)
-        if not leaps.any() or part - 1 in self._doubted:
+        before, read = before if part == last else latest, conditions.tolist()
+        self._read = part, before, read
+        leaps = regulator.region.leaps(read, before)
+        if not any(leaps) or part - 1 in self._doubted:
             return conditions
         self._doubted = {it: used for it, used in self._doubted.items() if part - RECENT < it < part}
         self._doubted[part] = np.where(leaps, before, conditions)
@@ -234,4 +233,4 @@ class StaticEngine:
         return moves[0], forecast[0]
 
     def _meets(self, forecast: Array, aim: Array) -> bool:
-        return bool((np.abs(forecast - aim) <= self._tolerances).all())
+        return all(abs(forecast - aim) <= self._tolerances)

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nnedge.archive import State
 from nnedge.records import Array
@@ -44,17 +43,22 @@ class Region:
         return replace(self, extent=np.array([along.min(axis=0), along.max(axis=0)]))
 
     def holds(self, rows: Array) -> bool:
-        (low, high), along = self.extent, (rows - self.centre) @ self.axes
-        # The constant allows for the noise of an input that stood still in the history.
-        return bool((np.abs(2 * along - low - high) <= (1 + 2 * MARGIN) * (high - low) + 0.2).all())
+        middle, reach = self._familiar
+        return all((abs(rows.dot(self.axes) - middle) <= reach).flat)
 
-    def leaps(self, values: Array, before: Array) -> NDArray[np.bool_]:
+    @cached_property
+    def _familiar(self) -> tuple[Array, Array]:
+        """The middle of what is familiar along each axis, and how far it reaches to each side."""
+        low, high = self.extent
+        # The constant allows for the noise of an input that stood still in the history.
+        return self.centre @ self.axes + (low + high) / 2, (0.5 + MARGIN) * (high - low) + 0.1
+
+    def leaps(self, values: list[float], before: list[float]) -> list[bool]:
         """Which of a row's first inputs have gone far out of the region, by a step that is wider than it."""
-        low, high = self.box[:, : len(values)]
-        leaps: NDArray[np.bool_] = np.abs(values - before) > high - low
-        if leaps.any():
-            leaps &= np.abs(2 * values - low - high) > (1 + 2 * FAR) * (high - low)
-        return leaps
+        return [
+            abs(value - last) > high - low and abs(2 * value - low - high) > (1 + 2 * FAR) * (high - low)
+            for value, last, low, high in zip(values, before, *self.box.tolist(), strict=False)
+        ]
 
     @cached_property
     def box(self) -> Array:

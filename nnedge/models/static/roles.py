@@ -1,6 +1,7 @@
 """What training found out about the tags, beyond the model: the law and `forecast` must honour it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -19,7 +20,11 @@ class Roles:
 
     def conditions(self, disturbances: Array) -> Array:
         """As the model is to see them."""
-        return np.where(np.isnan(self.stand_ins), disturbances, self.stand_ins)
+        return np.where(self._read, disturbances, self.stand_ins)
+
+    @cached_property
+    def _read(self) -> NDArray[np.bool_]:
+        return np.isnan(self.stand_ins)
 
     def state(self) -> State:
         return {
