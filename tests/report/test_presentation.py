@@ -135,6 +135,19 @@ def test_a_chart_tells_its_values_and_zooms(fitted, report):
         chart.dblclick()
         assert chart.evaluate("chart => chart.span") == [0, hours]
 
+        low, high = chart.evaluate("chart => chart.scale")
+        page.mouse.move(box["x"] + 10, box["y"] + box["height"] / 2)
+        page.mouse.down()
+        page.mouse.move(box["x"] + 200, box["y"] + box["height"] + 10)
+        page.mouse.up()
+        assert chart.evaluate("chart => chart.scale") == pytest.approx([low, (low + high) / 2], rel=0.02)
+
+        figure = page.locator("figure").filter(has=page.locator("button[value=predicted]"))
+        for shown in (["measured"], ["measured", "predicted"]):
+            figure.get_by_role("button", name="predicted").click()
+            names = figure.locator(".chart").evaluate("chart => chart.shown.map(({ name }) => name)")
+            assert list(filter(None, names)) == shown
+
 
 def test_on_paper_each_chart_stays_in_its_place(report):
     need("browser")

@@ -181,6 +181,10 @@ def test_a_zoom_stays_on_all_charts_with_finer_data_and_a_way_back(page, site):
     held_span(page, 1800)
     click(page, "Back to live")
     assert held_span(page, 28800)[1] > time.time() - 60
+    for seconds in (14400, 7200):
+        click(page, "Zoom in")
+        assert held_span(page, seconds)[1] > time.time() - 120
+    click(page, "Back to live")
 
 
 def test_a_finger_zooms_on_a_phone_whose_mode_line_stays_in_view(page, site):

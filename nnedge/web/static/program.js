@@ -1,6 +1,6 @@
 // The program: its buttons, and its drawing. That is of the run so far and what is to come, or of the model's word on one.
 
-import { BLUE, INK, plot, SOFT } from "./chart.js";
+import { BLUE, explore, INK, plot, SOFT } from "./chart.js";
 import { ask } from "./commands.js";
 import { $, clock, element, fill, get, notice } from "./dom.js";
 
@@ -63,7 +63,7 @@ async function start(change) {
 
 export function showProgram(fresh, change) {
   const stage = ({ program }) => `${program?.run} ${program?.phase} ${program?.segment}`, { program } = fresh;
-  if (status && stage(status) !== stage(fresh)) [due, previewing] = [0, false];
+  if (status && stage(status) !== stage(fresh)) [due, previewing, $("#program .chart").zoom] = [0, false, null];
   status = fresh;
   $("#program").hidden = !(status.programs?.length || active());
   notice("#standing", program && `${program.message}.`);
@@ -80,4 +80,5 @@ export function showProgram(fresh, change) {
   }
 }
 
+explore($("#program figure"));
 menu.onfocus = menu.onchange = () => ([due, previewing] = [0, true]);

@@ -5,6 +5,7 @@ import { $, clock, notice } from "./dom.js";
 
 const SHORTEST = 2, LONGEST = 35 * 86400; // seconds
 const charts = $("#charts");
+let reached = 0; // the present, when the view was last chosen
 
 // `held` is [from, to] while the operator looks at the past, and `drawn` is what the charts show.
 export const timeline = { held: null, drawn: [0, 1], now: 0, onchange() {}, onpoint() {} };
@@ -16,15 +17,17 @@ function hold(middle, seconds) {
 }
 
 function show(held) {
-  timeline.held = held;
+  [timeline.held, reached] = [held, timeline.now];
   notice("#held", held && `${clock(held[0])} to ${clock(held[1])}`);
   $("#live").hidden = !held;
   timeline.onchange();
 }
 
+// A zoom is about the middle, unless the newest steps are in view. Then they stay there.
 function move(shift, zoom) {
   const [from, to] = timeline.held ?? [timeline.now - $("#window").value, timeline.now];
-  hold((from + to) / 2 + shift * (to - from), zoom * (to - from));
+  const seconds = zoom * (to - from);
+  hold(!shift && to >= reached ? to - seconds / 2 : (from + to) / 2 + shift * (to - from), seconds);
 }
 
 export function lookAt(time) {
@@ -32,7 +35,7 @@ export function lookAt(time) {
   $("#trends").scrollIntoView();
 }
 
-follow(charts, (event, time) => timeline.onpoint(event, time), (from, to) => hold((from + to) / 2, to - from));
+follow(charts, (event, time) => timeline.onpoint(event, time), ([from, to]) => hold((from + to) / 2, to - from));
 charts.ondblclick = $("#window").onchange = () => show(null);
 
 const KEYS = {
