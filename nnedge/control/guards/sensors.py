@@ -10,6 +10,7 @@ from nnedge.records import Array, Frame, Status
 
 JUMP_SIGMAS, JUMP_COUNTS = 12, 2.5  # a smaller change is never a jump
 JUMP_RATIO, JUMP_MEMORY = 3, 0.9  # nor is one within so many times the recent changes, which fade by this
+FIRST_CHANGES = 0.005  # of its range: a CV's recent changes at the start, before its noise is known
 CONFIRMED_MEMORY = 0.999  # per step: how a DV's allowance fades, once a larger jump has proved true
 NOISE_RATE = 0.02
 SIGMAS_PER_TURN = 1.7  # white noise's deviation over the mean size of the turns that it causes
@@ -68,6 +69,7 @@ class CvSensor(Sensor):
 
     def __init__(self, plant: Plant, name: str, usual_jump: float) -> None:
         super().__init__(name, plant.tags[name], usual_jump)
+        self._recent = FIRST_CHANGES * self.tag.span
         self.noise = 0.0  # a standard deviation
         self.count = 0.0  # the smallest change yet seen
         self.explained = 0.0  # the change in one step that recent moves and loads could cause
