@@ -10,12 +10,13 @@ from nnedge.config.io import Endpoint
 from nnedge.config.section import Number, Positive
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,100}")  # what both a topic and Home Assistant's ids can hold
+LONGEST_INTERVAL = 3600  # seconds
 
 
 class Publish(Endpoint):
     timeout: Positive = 5.0
     name: str | None = None  # of this loop, among all on the broker
-    interval: Annotated[Number, Field(ge=0.25, le=3600)] = 5.0  # seconds between statuses, if nothing happens
+    interval: Annotated[Number, Field(ge=0.25, le=LONGEST_INTERVAL)] = 5.0  # between uneventful statuses
     commands: Annotated[bool, Field(strict=True)] = False
     discovery: str = "homeassistant"  # Home Assistant's prefix, or "none"
 

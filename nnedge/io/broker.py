@@ -77,7 +77,8 @@ class Session:
     """One connection. It never reconnects by itself, so no message is sent late, after an outage.
 
     `receive` is called on the connection's thread, and must not raise. The broker sends the `will`
-    when the connection breaks, or has been silent for 1.5 × `keep_alive` seconds.
+    when the connection breaks, or has been silent for 1.5 × `keep_alive` seconds. It may refuse
+    the `optional` topics.
     """
 
     def __init__(
@@ -87,10 +88,11 @@ class Session:
         receive: Callable[[Message], None] = lambda _: None,
         will: Message | None = None,
         keep_alive: int = 10,
+        optional: Collection[str] = (),
     ) -> None:
         self.name = f"{broker.host}:{broker.port}"
         self._broker, self._topics, self._receive = broker, topics, receive
-        self._will, self._keep_alive = will, keep_alive
+        self._will, self._keep_alive, self._optional = will, keep_alive, optional
         self._identity = f"nnedge{secrets.token_hex(8)}"  # kept, so a new connection ends a dead one at once
         self._client: Client | None = None
         self._news = threading.Condition()
@@ -114,6 +116,8 @@ class Session:
         self._client, self._ended, self._verdicts = client, False, {}
         client.loop_start()
         self._await(0, "the connection", broker.connect_timeout)
+        for topic in self._optional:
+            client.subscribe(topic)
         for topic in self._topics:
             self._await(client.subscribe(topic)[1] or -1, f"to send us {topic}", broker.timeout)
 

@@ -207,6 +207,30 @@ def test_each_command_of_a_burst_is_answered_in_turn_and_by_its_id(works):
     assert [json.loads(message.payload)["id"] for message in heard] == [str(number) for number in range(12)]
 
 
+def test_two_loops_of_one_name_take_no_command_until_one_has_gone(works, tmp_path):
+    def errors(count):
+        del heard[:]
+        command = {"setpoints": {"Ts": 611}, "time": time.time()}
+        session.publish(Message("works/oven/set", json.dumps(command).encode()))
+        eventually(lambda: len(heard) == count)
+        return [json.loads(message.payload)["error"] for message in heard]
+
+    def alarmed(site):
+        return any(alarm["kind"] == "publish" for alarm in site.status()["alarms"])
+
+    with rebar_site(tmp_path) as twin, listening(works, "works/oven/answer") as (session, heard):
+        twin.edit(
+            "[io]", f'[publish]\nurl = "{works.url}"\nname = "oven"\ninterval = 1\ncommands = true\n[io]'
+        )
+        store_model(twin)
+        with twin.running("shadow"):
+            eventually(lambda: alarmed(twin) and alarmed(works.oven))
+            assert all("its own publish.name" in error for error in errors(2))
+            assert 611 not in [site.status()["controlled"]["Ts"]["setpoint"] for site in (twin, works.oven)]
+        eventually(lambda: not alarmed(works.oven))
+        assert errors(1) == [None] and not alarmed(works.kiln)
+
+
 def rendered(template, **values):
     """As Home Assistant does it."""
     return SandboxedEnvironment().from_string(template).render(now=datetime.now, **values)

@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from nnedge.config import Plant
-from nnedge.config.publish import Publish
+from nnedge.config.publish import LONGEST_INTERVAL, Publish
 from nnedge.errors import Failure, InputError
 from nnedge.io.backoff import Backoff
 from nnedge.io.broker import Broker, Message, Session, require_topic
@@ -28,6 +28,8 @@ TICK = 0.25  # seconds between looks for news
 EVENTS = 10  # the newest, in each status
 COMMANDS_PER_TICK = 4  # as each costs the loop a scan
 MAX_WAITING = 100  # commands: more than can be made before they lapse. The oldest give way
+LISTEN = 1.0  # seconds after connecting, in which a loop of the same name would answer
+TWIN = "Two controllers publish as {}, so neither takes commands there: give each its own publish.name"
 Status = dict[str, Any]
 
 
@@ -40,6 +42,13 @@ class _Sender(BaseModel):
     """What is read of a command that may be wrong in every other way."""
 
     id: str | None = None
+
+
+class _Run(BaseModel):
+    """What is read of a status under our own name."""
+
+    instance: str
+    keep_alive: float = Field(gt=0, le=3 * LONGEST_INTERVAL)
 
 
 def topics_of(settings: Publish, plant_file: Path) -> Topics:
@@ -61,8 +70,7 @@ def published(loop: Loop, reporter: Reporter, plant_file: Path) -> Iterator[None
         reporter.status(fresh=True)
 
     def complain(problem: str | None) -> None:
-        message = problem and f"Nothing is published, but control goes on: {problem}"
-        loop.timer.submit(lambda: loop.supervisor.alarms.update("publish", message))
+        loop.timer.submit(lambda: loop.supervisor.alarms.update("publish", problem))
 
     publisher = Publisher(loop.plant, plant_file, reporter.status, change)
     thread = loop.spawn(lambda: publisher.run(loop.stopped, complain))
@@ -85,12 +93,13 @@ class Publisher:
         self._offline = Message(topics.of(ONLINE), b"offline", retained=True)
         heard = [topics.of(SET)] if plant.publish.commands else []
         keep_alive = plant.publish.keep_alive
-        self._session = Session(broker, heard, self._commands.append, self._offline, keep_alive)
+        self._session = Session(broker, heard, self._hear, self._offline, keep_alive, [topics.of(STATUS)])
         self._news: Sequence[object] = ()
-        self._due = 0.0
+        self._due = self._listen_until = self._twin_until = 0.0
+        self._instance = self._other = ""
 
     def run(self, stopped: threading.Event, complain: Callable[[str | None], None]) -> None:
-        """`complain` is told each new reason why nothing is published, and None when that ends."""
+        """`complain` is told each new problem, and None when that ends."""
         backoff, problem = Backoff(), None
         while not stopped.wait(TICK):
             if not (self._session.connected or backoff.due):
@@ -101,10 +110,11 @@ class Publisher:
             except Exception as error:
                 self._session.close(send_will=True)
                 backoff.failed()
-                problem = str(error) if isinstance(error, PortError) else repr(error)
+                why = str(error) if isinstance(error, PortError) else repr(error)
+                problem = f"Nothing is published, but control goes on: {why}"
             else:
                 backoff.worked()
-                problem = None
+                problem = self._twin()
             if problem != before:
                 complain(problem)
         with suppress(PortError):
@@ -118,8 +128,8 @@ class Publisher:
             self._session.open()
             for message in self._discovery:
                 self._session.publish(message)
-            self._due = 0
-        for _ in range(min(len(self._commands), COMMANDS_PER_TICK)):
+            self._due, self._listen_until = 0, time.monotonic() + LISTEN
+        for _ in range(min(len(self._commands), COMMANDS_PER_TICK) * (time.monotonic() > self._listen_until)):
             command = self._commands.popleft()
             answer = {"id": _id_of(command), "error": self._obey(command)}
             self._send_status()
@@ -127,8 +137,22 @@ class Publisher:
         if time.monotonic() >= self._due or _news_in(self._status()) != self._news:
             self._send_status()
 
+    def _hear(self, message: Message) -> None:
+        if message.topic == self._topics.of(SET):
+            self._commands.append(message)
+        elif not message.retained:  # a stored status may be that of our own last run
+            with suppress(ValidationError):
+                if (run := _Run.model_validate_json(message.payload)).instance != self._instance:
+                    if run.instance != self._other:  # so that it hears of us within `LISTEN`
+                        self._other, self._due = run.instance, 0
+                    self._twin_until = time.monotonic() + run.keep_alive
+
+    def _twin(self) -> str | None:
+        return TWIN.format(self._topics.name) if time.monotonic() < self._twin_until else None
+
     def _send_status(self) -> None:
         status, settings = self._status(), self._settings
+        self._instance = status["instance"]
         self._news, self._due = _news_in(status), time.monotonic() + settings.interval - TICK / 2
         message = status | {
             "format": FORMAT,
@@ -144,6 +168,8 @@ class Publisher:
     def _obey(self, message: Message) -> str | None:
         """Returns why it did not."""
         try:
+            if twin := self._twin():
+                raise InputError(twin)
             if message.retained:
                 raise InputError("a retained command is ignored")
             if len(message.payload) > MAX_CHANGE:
