@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from nnedge.cli.options import assignments
-from nnedge.cli.scripted import Script, actuator_bounds, bounded_loop, confirm, run_script
+from nnedge.cli.scripted import Script, actuator_bounds, bounded_loop, run_script
 from nnedge.cli.terminal import console
 from nnedge.cli.training import conclude, store_model
 from nnedge.config import Plant
@@ -82,8 +82,8 @@ def commission(
     experiment = experiment_on(
         driven.model_copy(update={"disturbances": plant.disturbances}), setup.bounds, setup.allowed
     )
-    confirm(driven, setup.bounds, list(_described(plant, setup, experiment.limits)), yes)
-    with bounded_loop(driven, folder, setup.bounds) as loop, Store(folder) as store:
+    plan = _described(plant, setup, experiment.limits)
+    with bounded_loop(driven, folder, setup.bounds, plan, yes) as loop, Store(folder) as store:
         journal, kept = Journal(store, driven), None if afresh else store.setting(UNFINISHED)
         if not (kept and len(earlier := _rows_of(journal, kept["firsts"]))):
             kept, earlier = (
@@ -100,7 +100,7 @@ def commission(
         try:
             beside, progress = (experiment.think, test.review), partial(_progress, test)
             script = _yielding(loop, test, setup.bounds) if setup.through_pids else test.next_moves
-            run_script(loop, script, lambda: test.done or experiment.stopped, progress, beside)
+            run_script(loop, script, lambda: test.done, lambda: experiment.stopped, progress, beside)
         finally:
             if len(rows := _rows_of(journal, kept["firsts"])) > 1:
                 history = replace(setup.history_of(recording_of(rows)), setpoints=None)
@@ -122,6 +122,8 @@ def commission(
         trained = store_model(plant, review.engine, review.training, folder, kept["file"], activate=False)
         if not review.verdict.doubts:
             store.set(UNFINISHED, None)
+    if len(review.recording) < len(rows):
+        console.print(f"The first {len(review.recording):,} of them gave the model.")
     conclude(plant, History(review.recording), trained, folder)
 
 

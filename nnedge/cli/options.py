@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from nnedge.errors import InputError
+from nnedge.errors import Failure, InputError
 
 PlantFile = Annotated[Path, typer.Argument(metavar="PLANT.TOML", help="The file that describes the loop.")]
 StateFolder = Annotated[
@@ -40,10 +41,21 @@ def blaming(plant_file: Path) -> Iterator[None]:
         raise InputError(f"{plant_file}: {error}") from None
 
 
+def ask(question: str) -> None:
+    try:
+        agreed = typer.confirm(question, err=True)
+    except typer.Abort:
+        raise Failure("there was no answer, so nothing was done; --yes skips the question") from None
+    if not agreed:
+        raise Failure("nothing was done")
+
+
 def assignments(option: str, given: Iterable[str], form: str = "TAG=VALUE") -> dict[str, list[float]]:
     """The numbers in options such as `--bounds valve=20:60`."""
     found: dict[str, list[float]] = {}
     for text in given:
+        if re.search(r"=[^=]*\d[,; ]+[^=]+=", text):
+            raise InputError(f"{option} {text}: give each tag its own {option}")
         name, _, numbers = text.rpartition("=")
         found[name] = []
         with suppress(ValueError):

@@ -8,7 +8,7 @@ from math import inf
 from pathlib import Path
 
 from nnedge.cli.options import assignments
-from nnedge.cli.scripted import actuator_bounds, bounded_loop, confirm, run_script
+from nnedge.cli.scripted import actuator_bounds, bounded_loop, run_script
 from nnedge.cli.terminal import console
 from nnedge.config import Plant
 from nnedge.control.commissioning import experiment_on
@@ -40,7 +40,6 @@ def record(plant: Plant, folder: Path, test: StepTest, out: Path, confirmed: boo
         raise InputError(
             f"{out} {'exists' if out.exists() else 'cannot be written'}; choose another with --out"
         )
-    confirm(plant, test.bounds, _described(plant, test), confirmed)
     # Random levels know nothing of where the readings will go.
     careful = experiment_on(plant, test.bounds) if _limited(plant) else None
 
@@ -51,10 +50,10 @@ def record(plant: Plant, folder: Path, test: StepTest, out: Path, confirmed: boo
     def progress() -> str:
         return f"Step test: {min(test.made, test.rows):,} of {test.rows:,} rows"
 
-    with bounded_loop(plant, folder, test.bounds) as loop:
+    with bounded_loop(plant, folder, test.bounds, _described(plant, test), confirmed) as loop:
         first, beside = loop.supervisor.number, [careful.think] if careful else []
         try:
-            run_script(loop, script, lambda: test.done or (careful and careful.stopped), progress, beside)
+            run_script(loop, script, lambda: test.done, lambda: careful and careful.stopped, progress, beside)
         finally:
             _keep(plant, folder, first, out)
     if why := loop.supervisor.trip or (careful and careful.stopped):

@@ -14,6 +14,7 @@ from nnedge.errors import InputError
 
 MAX_BYTES = 1 << 20
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what editors save
+_HISTORIES = (".csv", ".tsv", ".xlsx", ".xls", ".lvm")
 _UNION_MEMBER = re.compile(r"(float|str|constrained-int)$|literal\[")
 _EXAMPLES = {
     "process": '[process] with kind = "static" and period = 1.0',
@@ -40,6 +41,8 @@ def read_plant(path: str | PathLike[str]) -> Plant:
             data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+    if Path(path).suffix.lower() in _HISTORIES:
+        raise InputError(f"{path} looks like a history; name plant.toml first, and the histories after it")
     if len(data) > MAX_BYTES:
         raise InputError(f"{path}: larger than 1 MB, so it is not a plant.toml")
     text = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1, preemptive_behaviour=False).best()

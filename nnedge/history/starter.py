@@ -41,6 +41,10 @@ _FILE = """\
 # [io]
 # url = "modbus-tcp://127.0.0.1:502?unit=1"
 # heartbeat = "holding:1000:uint16"   # counts up in auto; the PLC takes over when it stops
+{handshake}"""
+_HANDSHAKE = """\
+# trigger = "holding:1001:uint16"     # counts the parts; without it, every scan is taken for a new part
+# ack = "holding:1002:uint16"         # echoes that count once the part's moves are written
 """
 _ASSIGN = """\
 # The history's columns all start as disturbances. Change that word for the controlled and the
@@ -88,6 +92,7 @@ def starter(
         kind=f'kind = "{kind}"',
         period=f"period = {_tidy_period(step if timed else 1)!r}",
         period_source=", as in the history" if timed else ": set this",
+        handshake=_HANDSHAKE * (kind == "static"),
         assign="" if named else _ASSIGN,
         tags="\n\n".join(_tables(columns, named)),
         history=f"[history]\n{settings}" if settings else "# [history]\n",

@@ -114,7 +114,7 @@ class _Prober:
                 time.sleep(0.05)
 
     def examine(self, key: str, address: str) -> Finding:
-        tag = self._plant.tags.get(tag_name(key))
+        tag = None if key.endswith(".enable") else self._plant.tags.get(tag_name(key))
         is_output = isinstance(tag, Manipulated)
         finding = Finding(key, address, unit=tag.unit if tag else "")
         try:

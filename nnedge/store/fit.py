@@ -37,6 +37,7 @@ def differences(
     """How plant.toml has changed so that a model no longer describes its process."""
     now = shape_of(plant)
     if changed := [key for key in then if key != "scales" and then[key] != now[key]]:
+        changed = changed[:1] if changed[0] == "process.kind" else changed  # only one kind has a period
         yield from (f"{key} was {then[key]!r} and is now {now[key]!r}" for key in changed)
         return
     history = _history(state, plant)

@@ -85,6 +85,11 @@ class Journal:
         rows = self._store.query(f"{sql} {parts}", since, until, limit / (until - since))
         return [(time, Event(*rest)) for time, *rest, _ in rows]
 
+    def other_layouts(self) -> list[str]:
+        """The tags and periods of rows that were recorded under another plant.toml, newest first."""
+        sql = "SELECT tags FROM layouts WHERE tags != ? ORDER BY id DESC"
+        return [tags for (tags,) in self._store.query(sql, self._layout)]
+
     def last_number(self) -> int:
         found = self._store.query("SELECT number FROM chunks ORDER BY id DESC LIMIT 1")
         return int(found[0][0]) if found else 0
@@ -144,10 +149,15 @@ class Journal:
 def recorded_in(folder: Path, plant: Plant) -> Recording:
     """All of a folder's samples, for a command that needs some."""
     with Store(folder) as store:
-        recording = Journal(store, plant).recording()
-    if not len(recording):
-        raise InputError(f"{folder} holds no samples of these tags yet: `nnedge run` records them")
-    return recording
+        journal = Journal(store, plant)
+        if len(recording := journal.recording()):
+            return recording
+        for tags in journal.other_layouts()[:1]:
+            raise InputError(
+                f"the samples in {folder} are of other tags or another period: {tags}. "
+                "With plant.toml as it was, `nnedge export --format csv` writes them as a history"
+            )
+    raise InputError(f"{folder} holds no samples of these tags yet: `nnedge run` records them")
 
 
 def recording_of(samples: Rows) -> Recording:

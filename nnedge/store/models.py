@@ -15,6 +15,7 @@ from nnedge.records import Path, Training
 from nnedge.store.database import Store
 from nnedge.store.fit import conversions_of, differences, shape_of
 
+NO_MODEL = "holds no model yet: run `nnedge train` on a history, or `nnedge commission` if you have none"
 # The keys of a stored path. They are part of the format, and format 1 began without the intervals.
 _PATH_KEYS = "source", "target", "gain", "time_constant", "dead_time", "integrating"
 _INTERVAL_KEYS = "gain_interval", "time_constant_interval", "dead_time_interval"
@@ -115,7 +116,7 @@ class Models:
         if model is None:
             if self.all():
                 raise InputError(f"no model in {folder} passed its checks: see its report, and train again")
-            raise InputError(f"{folder} holds no model yet: run `nnedge train` first")
+            raise InputError(f"{folder} {NO_MODEL}")
         sql = "SELECT time, summary, shape, state FROM models WHERE id = ?"
         if not (found := self._store.query(sql, min(model, 1 << 62))):
             raise InputError(f"{folder} holds no model {model}; `nnedge models` lists those it has")

@@ -150,3 +150,8 @@ def test_control_outlives_whoever_reads_its_output(site):
         finally:
             run.terminate()
     assert run.returncode == 0
+
+
+def test_a_history_in_place_of_the_plant_file_is_recognised(site):
+    with pytest.raises(InputError, match="looks like a history"):
+        read_plant(site.history_file)

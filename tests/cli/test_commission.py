@@ -38,10 +38,12 @@ def oven(tmp_path):
 
 def run(site, process, most=10**6):
     assert site.plc.await_controller(PATIENCE)
-    made = []
+    made, watchdog = [], site.plc.watchdog
+    site.plc.watchdog = PATIENCE  # or its own PID would overwrite what a slow exit has left
     while process.poll() is None and len(made) < most:
         if (step := site.plc.step(0.2)).ours:
             made.append((step.moves[0], step.truth[0]))
+    site.plc.watchdog = watchdog
     return np.transpose(made)
 
 
@@ -113,9 +115,28 @@ def test_a_step_test_keeps_within_limits(oven):
         (["oven=90:110"], "heater needs --bounds"),
         (["heater=20:80", "oven=110:120"], "must see the setpoint"),
         (["heater=20:80", "oven=nan:120"], "LOW below HIGH"),
+        (["heater=20:80,oven=90:110"], "each tag its own --bounds"),
         (["heater=20:180"], "from 0 to 100"),
     ],
 )
 def test_bad_bounds_are_explained(bounds, words):
     with pytest.raises(InputError, match=words):
         set_up(Oven().plant, bounds)
+
+
+@pytest.mark.parametrize("ending", ["done", "ctrl-c"])
+def test_an_actuator_that_holds_ends_where_it_started(oven, ending):
+    oven.edit("safe = 50.0", 'safe = "hold"\nmax_step = 2')
+    start, plan = oven.plc[MOVE], ("--bounds", "heater=10:90", "--settling", "1", "--steps", "45", "--yes")
+    with oven.started("steptest", *plan) as process:
+        moves, _ = run(oven, process, 10**6 if ending == "done" else 40)
+        process.send_signal(signal.SIGINT)
+        process.wait(PATIENCE)
+    assert abs(moves - start).max() > 8 and oven.plc[MOVE] == pytest.approx(start)
+    assert ending != "done" or abs(np.diff([*moves, start])).max() <= 2.001
+
+
+def test_with_nobody_to_answer_nothing_moves_and_the_way_on_is_named(oven):
+    done = oven.nnedge("commission", "--bounds", "heater=20:80")
+    assert done.returncode == 1 and "--yes" in done.stderr and oven.plc["io.heartbeat"] == 0
+    assert "Start?" not in oven.nnedge("commission", "--bounds", "heater=70:80").stderr

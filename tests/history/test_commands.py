@@ -164,3 +164,12 @@ def test_a_distrusted_model_is_stored_but_never_made_active(nnedge, tmp_path, mo
     said = distrusted()
     for words in ("Do not use this model", "model 2 stays the active one", "--use 3"):
         assert words in said
+
+
+def test_init_names_its_guess_and_gives_a_line_its_handshake(nnedge, tmp_path):
+    assert "--kind static" in nnedge("init", "--out", "my loop.toml")
+    assert "inspect 'my line.toml'" in nnedge("init", "--kind", "static", "--out", "my line.toml")
+    assert ["# trigger =" in (tmp_path / f"my {name}.toml").read_text() for name in ("loop", "line")] == [
+        False,
+        True,
+    ]

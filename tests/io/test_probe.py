@@ -64,6 +64,13 @@ def test_it_says_what_would_have_made_sense(rig, address, note):
     assert (move.raw, move.value, move.note) == (2200, 220, None)
 
 
+def test_an_actuators_enable_is_a_flag_and_not_one_of_its_values(rig):
+    more = 'enable = "coil:0"'
+    text = PLANT.format(url=rig.url, reading="holding:0:float32", move="holding:50:int16", more=more)
+    (*_, flag), _ = probe(parse_plant(text))
+    assert (flag.key, flag.value, flag.note) == ("manipulated.Qy.enable", 0, None)
+
+
 def test_the_command(rig, tmp_path):
     def run(address, *options):
         (tmp_path / "plant.toml").write_text(plant_text(rig, address))

@@ -12,6 +12,7 @@ from nnedge.errors import Failure, InputError
 from nnedge.records import Event
 from nnedge.sim.lines import Rebar
 from nnedge.store import Journal, Models, Store, journal
+from nnedge.store.journal import recorded_in
 from tests.control.bench import plant_of
 
 
@@ -59,6 +60,8 @@ def test_other_tags_are_refused_with_the_difference_and_see_no_samples(store):
     with pytest.raises(InputError, match=r"disturbances was .*'Tf'\] and is now .*'Tx'\]"):
         Models(store, plant).load()
     assert not len(Journal(store, plant).recording())
+    with pytest.raises(InputError, match=r'other tags or another period: .*"Tf".*nnedge export'):
+        recorded_in(store.folder, plant)
 
 
 def test_another_scale_or_sign_is_refused_but_narrower_limits_are_not(store):

@@ -1,6 +1,7 @@
 """`nnedge init`."""
 
 import re
+import shlex
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -55,5 +56,7 @@ def command(
     for problem, key in re.findall(r"(?m)^# Choose one: (.*)\.\n# (\w+)", text):
         console.print(f"Choose a line for history.{key} in {out}: {problem}.", style="yellow")
     edits = "give the tags their roles" if history and not (controlled and manipulated) else "set the ranges"
+    if not kind and 'kind = "dynamic"' in text:
+        console.print("The process is taken to have memory. For a line of parts, give --kind static.")
     console.print(f"Wrote {out}. Open it, {edits}, and check kind and period. Then:")
-    console.print(f"  nnedge inspect {out} {history or 'HISTORY'}")
+    console.print(f"  {shlex.join(['nnedge', 'inspect', str(out), str(history or 'HISTORY')])}")

@@ -23,12 +23,13 @@ def command(
     from nnedge.config import read_plant
     from nnedge.runtime.host import sole_owner
     from nnedge.store import Models, Store
+    from nnedge.store.models import NO_MODEL
 
     if as_trained and use is None:
         raise typer.BadParameter("--as-trained goes with --use")
     plant, folder = read_plant(plant_file), state_folder(plant_file, state)
     if not folder.is_dir():
-        raise InputError(f"{folder} does not exist: run `nnedge train` first")
+        raise InputError(f"{folder} does not exist, so it {NO_MODEL}")
     with Store(folder) as store:
         models = Models(store, plant)
         if use is not None:
@@ -39,7 +40,7 @@ def command(
     if as_json:
         print(json.dumps({"active": active, "models": [asdict(model) for model in stored]}, indent=2))
     elif not stored:
-        console.print(f"{folder} holds no model yet: run `nnedge train`.")
+        console.print(f"{folder} {NO_MODEL}.")
     else:
         rows = [
             (

@@ -15,8 +15,8 @@ def command(plant_file: PlantFile, state: StateFolder = None, as_json: AsJson = 
     from nnedge.web.programs import listed, outlook
 
     plant, folder = read_plant(plant_file), state_folder(plant_file, state)
-    if not folder.is_dir():
-        raise InputError(f"{folder} does not exist: run `nnedge train` first")
+    if state and not folder.is_dir():
+        raise InputError(f"--state {folder}: No such folder")
     status: dict[str, Any] | None
     try:
         status = call(folder)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from nnedge.cli.options import AsJson, PlantFile, StateFolder, assignments, state_folder
+from nnedge.cli.options import AsJson, PlantFile, StateFolder, ask, assignments, state_folder
 from nnedge.errors import InputError
 
 Values = list[str] | None
@@ -87,7 +87,7 @@ def command(
                 raise InputError("a program runs in auto: add --mode auto")
         if not yes and (mode == "auto" or ((resumes or starts) and sys.stdin.isatty())):
             first = f"Start {program}?" if starts else f"{first_moves(status)} Go ahead?"
-            typer.confirm(f"In auto, nnedge moves the real plant. {first}", abort=True, err=True)
+            ask(f"In auto, nnedge moves the real plant. {first}")
         status = Facts(folder).completed(call(folder, change))
     except NotRunning:
         if list(change) != ["reset"] or not folder.is_dir():

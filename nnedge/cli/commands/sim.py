@@ -15,7 +15,7 @@ SCANS_PER_PART = 10
 
 
 def command(
-    plant: Annotated[str, typer.Argument(help="rebar, coater, exchanger, ph, reactor, column or kiln.")],
+    plant: Annotated[str, typer.Argument(help="A simulated plant, such as rebar, exchanger or kiln.")],
     folder: Annotated[
         Path, typer.Option("--dir", metavar="DIR", help="Where plant.toml and history.csv go.")
     ] = Path(),
