@@ -20,7 +20,7 @@ from nnedge.control.build import build_engine
 from nnedge.control.guards.sensors import range_problem
 from nnedge.control.pipeline import Pipeline
 from nnedge.errors import InputError, nearest
-from nnedge.records import Array, Decision, Event, Flags, Mvs, Recording, Training
+from nnedge.records import Array, Decision, Event, Flags, Mvs, Recording, Training, filled
 
 History = str | PathLike[str] | Recording
 Setpoint = float | Sequence[float] | Array
@@ -115,8 +115,7 @@ class Controller:
             return self._parked(step.decision)
         self.decision, moves = step.decision, step.decision.moves
         if self._stopped:
-            moves = limits.parked(pipeline.steady)
-            moves = np.where(np.isnan(moves), mvs.present, moves)
+            moves = filled(limits.parked(pipeline.steady), mvs.present)
         return self._given(limits.apply(moves, mvs.present, held))
 
     def estimates(self) -> dict[str, tuple[float, float]]:
@@ -159,8 +158,10 @@ class Controller:
         numbers = {}
         for name, value in _by_tag(readings).items():
             if name not in self._tags:
-                raise InputError(f"{name!r} is not a tag; did you mean '{nearest(str(name), self._tags)}'?")
-            if value is not None:
+                raise self._no_tag(name)
+            if type(value) is float:
+                numbers[name] = value
+            elif value is not None:
                 numbers[name] = _number(value, "reading", name)
             elif name not in self.plant.sampled:  # for a sampled tag, None is no result
                 numbers[name] = nan
@@ -173,10 +174,11 @@ class Controller:
             raise InputError(f"give unavailable as a list of tags, as in ['TAG'], not {unavailable!r:.60}")
         for name in unavailable:
             if not isinstance(name, str) or name not in self._tags:
-                raise InputError(
-                    f"{name!r:.60} is not a tag; did you mean '{nearest(str(name), self._tags)}'?"
-                )
+                raise self._no_tag(name)
         return list(unavailable)
+
+    def _no_tag(self, name: object) -> InputError:
+        return InputError(f"{name!r:.60} is not a tag; did you mean '{nearest(str(name), self._tags)}'?")
 
     def _held(self, out: Collection[str], readings: dict[str, float]) -> Flags | None:
         plant, law = self.plant, self.plant.control.law
@@ -194,9 +196,11 @@ class Controller:
         """The setpoints now, and those that are coming."""
         asked, courses = {}, {}
         for name, value in _by_tag(setpoints).items():
-            if type(value) is not float and (course := _course(value, name)) is not None:
-                courses[name], value = course, course[0]
-            asked[str(name)] = _number(value, "setpoint", name)
+            if type(value) is not float:
+                if (course := _course(value, name)) is not None:
+                    courses[name], value = course, course[0]
+                value = _number(value, "setpoint", name)
+            asked[str(name)] = value
         if asked != self._asked[0]:
             self._asked = asked, self.plant.with_setpoints(self._setpoints, asked)
         now = self._asked[1]
@@ -241,7 +245,7 @@ class Controller:
             nearing |= (position - was) * (told - was) > NEARING * (told - was) ** 2
         self._positions, seen = positions, np.array(positions)
         self._ignored = 0 if nearing else self._ignored + apart
-        present = np.where(np.isnan(seen), asked, seen) if problems else seen
+        present = filled(seen, asked) if problems else seen
         return Mvs(
             present,
             seen,
@@ -253,8 +257,7 @@ class Controller:
         )
 
     def _parked(self, decision: Decision) -> dict[str, float]:
-        parked = self._pipeline.limits.parked(self._pipeline.steady)
-        moves = np.where(np.isnan(parked), self._moves, parked)
+        moves = filled(self._pipeline.limits.parked(self._pipeline.steady), self._moves)
         self.decision = replace(decision, moves=moves, trip=self._pipeline.trip)
         return self._given(moves)
 
@@ -264,8 +267,6 @@ class Controller:
 
 
 def _number(value: object, what: str, name: object) -> float:
-    if type(value) is float:
-        return value
     # The protocol comes last, since checking it takes 10 µs.
     if isinstance(value, (float, int, SupportsFloat)) and not (
         what == "setpoint" and isinstance(value, bool | np.bool_)

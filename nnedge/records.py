@@ -1,9 +1,9 @@
 """What the layers hand to each other. Values are in engineering units, in the tag order of plant.toml."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from enum import Enum, auto
+from dataclasses import dataclass, fields
 from math import isfinite
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -40,9 +40,19 @@ def finite(values: Array) -> bool:
     return isfinite(sum(values.tolist()))  # several times quicker than NumPy on a few values
 
 
+def filled(values: Array, others: ArrayLike) -> Array:
+    """With the others in place of those that are NaN."""
+    return np.where(np.isnan(values), others, values)
+
+
+def clipped(values: Array, low: Array, high: Array) -> Array:
+    within: Array = np.minimum(np.maximum(values, low), high)  # quicker than `np.clip` on a few values
+    return within
+
+
 def lagged(values: list[float], toward: list[float], share: float) -> list[float]:
     """The values, each moved in place by this share of its way, but no further than the end."""
-    share = share if share < 1 else 1.0
+    share = share if share < 1.0 else 1.0
     for i, goal in enumerate(toward):
         values[i] += share * (goal - values[i])
     return values
@@ -84,6 +94,18 @@ class Situation:
     doubt: Array | None = None  # if a CV is only estimated: each one's standard deviation, or zero
     ours: bool = True  # the law chose the move that stands
 
+    def errors(self) -> Array:
+        """The setpoints less the readings, or 0 where either is missing."""
+        errors = self.setpoints - self.controlled
+        return errors if finite(errors) else np.nan_to_num(errors)
+
+    def copy(self) -> "Situation":
+        """It shares the arrays, so assign to its fields. `dataclasses.replace` takes four times as long."""
+        return Situation(*_SITUATION_FIELDS(self))
+
+
+_SITUATION_FIELDS = attrgetter(*(field.name for field in fields(Situation)))
+
 
 class Result(NamedTuple):
     """From a laboratory or an analyser."""
@@ -112,11 +134,8 @@ class Reading:
     delivered: Array | None = None  # each on/off actuator's mean over the last period; NaN for the others
 
 
-class Status(Enum):
-    GOOD = auto()
-    SUSPECT = auto()  # a jump that waits for a second reading
-    BAD = auto()
-    ABSENT = auto()  # no result is due at this step
+# A jump is suspect until a second reading settles it. A result that is not due at this step is absent.
+Status = Literal["good", "suspect", "bad", "absent"]
 
 
 @dataclass(slots=True)

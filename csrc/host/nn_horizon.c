@@ -152,8 +152,10 @@ static const double *reference_at(const solver *s, int t) {
 }
 
 /* A zone never keeps an output from its reference. */
-static double zone_low(const solver *s, int t, int o) { return fmin(s->h->zone_low[o], reference_at(s, t)[o]); }
-static double zone_high(const solver *s, int t, int o) { return fmax(s->h->zone_high[o], reference_at(s, t)[o]); }
+static double zone_low(const solver *s, int t, int o) { return fmin(s->h->zone[o], reference_at(s, t)[o]); }
+static double zone_high(const solver *s, int t, int o) {
+    return fmax(s->h->zone[s->outputs + o], reference_at(s, t)[o]);
+}
 static double beyond_zone(const solver *s, int t, int o, double value) {
     return value - clamp(value, zone_low(s, t, o), zone_high(s, t, o));
 }
@@ -320,6 +322,8 @@ int nn_horizon_solve(nn_horizon *h, const nn_estimator *estimator) {
     lay_out(&s, h, estimator->model);
     const double swings = caution_for_swings(h, estimator);
     for (int j = 0; j < s.moves; j++) s.caution[j] = swings * caution_at(h, j);
+    for (double *row = h->reference; row < h->reference + h->previewed * s.outputs; row += s.outputs)
+        for (int o = 0; o < s.outputs; o++) row[o] = fmin(fmax(row[o], h->aims[o]), h->aims[s.outputs + o]);
     lay_course(&s);
     resume(&s);
     memset(s.qp.side, 0, sizeof(double) * s.qp.constraints);

@@ -40,12 +40,13 @@ typedef struct {
     int checks;                  /* the points at which each output should be in its zone. There may be none */
     const int32_t *check_points; /* [checks] */
     const double *check_weight;  /* [checks] */
-    const double *zone_low, *zone_high, *zone_weight; /* [outputs] */
-    const double *target, *target_weight;             /* [moves] */
+    const double *zone, *zone_weight;     /* [2][outputs]: the low ends and the high; and [outputs] */
+    const double *target, *target_weight; /* [moves] */
     const int32_t *opposed; /* [moves]: the move that must be at its low end while this one is not, or -1 */
 
     int previewed;           /* rows of the reference, from one period ahead. The last one stands */
-    const double *reference; /* [previewed][outputs] */
+    double *reference;       /* [previewed][outputs]. The solver brings it within `aims` */
+    const double *aims;      /* [2][outputs]: NaN is no bound. A reference of NaN goes to the low one */
     const double *row;       /* [inputs]: where the actuators stand, then the present disturbances */
     double *plan;            /* [knots][moves]: the last period's on entry, and the new one on return */
     double *forecast;        /* [steps][outputs] */

@@ -132,21 +132,27 @@ static void fire_units(const nn_response *r, const layout *at, const double *sta
         const double value = s->feature[f], low = r->bounds[2 * f], high = r->bounds[2 * f + 1];
         s->feature[f] = value < low ? low : value > high ? high : value;
     }
+    /* In three passes, so that no unit waits for the exponential of the one before. */
+    const double *network = r->weights + at->network;
+    const int radial = r->kind == NN_RADIAL_UNITS;
     for (int u = 0; u < r->units; u++) {
-        const double *w = r->weights + at->network + u * at->unit_size;
-        double sum = 0, bias = w[at->features];
-        if (r->kind == NN_RADIAL_UNITS) {
-            for (int f = 0; f < at->features; f++) sum += (s->feature[f] - w[f]) * (s->feature[f] - w[f]);
-            double sharpness = exp(bias);
-            s->unit[u] = exp(-sharpness * sum);
-            s->by_distance[u] = -sharpness * s->unit[u];
-            s->by_bias[u] = s->by_distance[u] * sum;
+        const double *w = network + u * at->unit_size;
+        double sum = 0;
+        for (int f = 0; f < at->features; f++)
+            sum += radial ? (s->feature[f] - w[f]) * (s->feature[f] - w[f]) : w[f] * s->feature[f];
+        s->by_bias[u] = sum;
+        s->by_distance[u] = radial ? -exp(w[at->features]) : 0;
+        s->unit[u] = radial ? s->by_distance[u] * sum : -2 * (sum + w[at->features]);
+    }
+    for (int u = 0; u < r->units; u++) s->unit[u] = exp(s->unit[u]);
+    for (int u = 0; u < r->units; u++) {
+        if (radial) {
+            s->by_bias[u] *= s->by_distance[u] *= s->unit[u];
         } else {
-            for (int f = 0; f < at->features; f++) sum += w[f] * s->feature[f];
-            s->unit[u] = 2 * logistic(2 * (sum + bias)) - 1;
+            s->unit[u] = 2 / (1 + s->unit[u]) - 1;
             s->by_bias[u] = 1 - s->unit[u] * s->unit[u];
         }
-        for (int e = 0; e < EFFECTS; e++) effect[e] += w[at->features + 1 + e] * s->unit[u];
+        for (int e = 0; e < EFFECTS; e++) effect[e] += network[(u + 1) * at->unit_size - EFFECTS + e] * s->unit[u];
     }
 }
 

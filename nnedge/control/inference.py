@@ -12,7 +12,7 @@ from nnedge.control.dynamic.inferring import InferringEngine
 from nnedge.control.dynamic.soft_sensor import SoftSensor
 from nnedge.control.engine import Engine
 from nnedge.control.results import Results
-from nnedge.records import Array, Frame, Mvs, Path, Sample, Situation, Status, Target, finite
+from nnedge.records import Array, Frame, Mvs, Path, Sample, Situation, Target, finite
 
 
 class Inference:
@@ -39,8 +39,10 @@ class Inference:
     def continuous(self, values: list[float | None]) -> list[float | None]:
         return [None if place in self.places else value for place, value in enumerate(values)]
 
-    def latest(self) -> list[float]:
-        return [each.last(self._number) for each in self.results.values()]
+    def with_results(self, values: Sequence[float]) -> list[float]:
+        """With each sampled tag's latest result in its place."""
+        latest = {each.place: each.last(self._number) for each in self.results.values()}
+        return [latest.get(place, value) for place, value in enumerate(values)]
 
     def advance(self, number: int, dvs: Array, position: Array) -> None:
         self._loads = (
@@ -59,17 +61,22 @@ class Inference:
                 frame.problems[name] = problem
             failed = problem or name in out
             frame.cvs[each.place] = nan if failed else each.estimate
-            frame.status[each.place] = Status.BAD if failed else Status.GOOD
+            frame.status[each.place] = "bad" if failed else "good"
         self._read = [self._read[1], (np.array([r.arrived for r in self.results.values()]), frame.dvs.copy())]
         for place in [place for place in frame.confirmed if place >= self._cvs + self._measured]:
             self._read[0][1][place - self._cvs] = frame.confirmed.pop(place)
 
     def for_engine(self, situation: Situation) -> Situation:
-        cvs, doubt = situation.controlled.copy(), np.zeros(self._cvs)
-        doubt[self.places] = np.fmax([each.deviation for each in self.results.values()], 0)
+        seen = situation.copy()
+        seen.controlled, seen.disturbances, seen.doubt = (
+            seen.controlled.copy(),
+            self._loads,
+            np.zeros(self._cvs),
+        )
+        seen.doubt[self.places] = np.fmax([each.deviation for each in self.results.values()], 0)
         if not self._sensor:  # a step test records its rows whether or not a result has come
-            cvs[self.places] = 0
-        return replace(situation, controlled=cvs, disturbances=self._loads, doubt=doubt)
+            seen.controlled[self.places] = 0
+        return seen
 
     def as_read(self, sample: Sample) -> Sample | None:
         """The last row's sample as a history has it."""

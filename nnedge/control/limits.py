@@ -5,7 +5,7 @@ from math import inf, nan
 import numpy as np
 
 from nnedge.config import Plant
-from nnedge.records import Array, Flags
+from nnedge.records import Array, Flags, clipped, filled
 
 AT_STOP = 0.005  # of a range
 SHUT = 0.02  # of a range: a shut valve's position seldom reads exactly zero
@@ -20,14 +20,13 @@ class Limits:
         self._steps: list[float] = self.max_step.tolist()
         self.stops = stops_of(plant)
         self.safe = np.array([np.nan if tag.safe == "hold" else tag.safe for tag in tags])
-        self.resting = np.where(np.isnan(self.safe), (self.low + self.high) / 2, self.safe)
+        self.resting = filled(self.safe, (self.low + self.high) / 2)
         self._opposed = plant.opposed
         for pair in self._opposed:
-            self.resting[list(pair)] = np.where(np.isnan(self.safe), self.low, self.safe)[list(pair)]
+            self.resting[list(pair)] = filled(self.safe, self.low)[list(pair)]
 
     def clip(self, moves: Array) -> Array:
-        within: Array = np.minimum(np.maximum(moves, self.low), self.high)  # quicker than `clip`
-        return within
+        return clipped(moves, self.low, self.high)
 
     def window(self, present: Array) -> tuple[Array, Array]:
         """The lowest and the highest move that can follow `present`."""
@@ -68,7 +67,7 @@ class Limits:
 
     def parked(self, steady: Array | None) -> Array:
         """The safe values. An actuator that holds is left at its steady value, or else NaN."""
-        return self.safe if steady is None else np.where(np.isnan(self.safe), self.clip(steady), self.safe)
+        return self.safe if steady is None else filled(self.safe, self.clip(steady))
 
 
 def stops_of(plant: Plant) -> list[tuple[float, float]]:

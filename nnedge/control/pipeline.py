@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 from math import inf, nan
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,8 +19,9 @@ from nnedge.control.limits import Limits
 from nnedge.control.modes import Mode, Request, mode_of
 from nnedge.control.sequencing import ByPart, ByPeriod
 from nnedge.errors import Failure
-from nnedge.records import Array, Decision, Flags, Frame, Mvs, Path, Sample, Situation, Status, finite
+from nnedge.records import Array, Decision, Flags, Frame, Mvs, Path, Sample, Situation, finite
 
+Value = TypeVar("Value")
 LEAST_JUMP = 1e-3  # of a CV's range
 UNFAMILIAR = "The process is outside the region that the model has seen"
 FALLBACK = "The model is not predicting the process, so a PID chooses the moves"
@@ -41,10 +43,8 @@ class Pipeline:
         self.plant, self.limits = plant, Limits(plant)
         self.rows = (ByPart if plant.process.kind == "static" else ByPeriod)(plant)
         self.learning = plant.control.learning
-        self.blindness, self.failed_writes = (
-            BadShare(plant.guards.bad_steps),
-            BadShare(plant.guards.bad_steps),
-        )
+        self.blindness = BadShare(plant.guards.bad_steps)
+        self.failed_writes = BadShare(plant.guards.bad_steps)
         self.frame: Frame | None = None  # the latest
         self.trip: str | None = None  # its reason
         self.misled = False  # the trip shows that recent samples were not to be believed
@@ -54,9 +54,9 @@ class Pipeline:
         self.out: frozenset[str] = frozenset()  # the tags that someone has taken out of service
         self.inference = Inference(plant, alarms) if plant.inferred else None
         self._alarms = alarms
-        self._has_trips = any(tag.trip for tag in (*plant.controlled.values(), *plant.disturbances.values()))
+        self._sensors = {**plant.controlled, **plant.disturbances}
+        self._has_trips = any(tag.trip for tag in self._sensors.values())
         self._spare = set(plant.spare_sensors)
-        self._sensors = [*plant.controlled, *plant.disturbances]
         self._held: Flags | None = None
         self._pulsed = pulsed(plant)
         self._first_judged = -inf  # earlier parts were made at the safe values, before a reset
@@ -74,17 +74,12 @@ class Pipeline:
         self.trip, self._first_judged = None, inf  # the next step's row, whichever that is
         self.guard.reset()
 
-    def check_trips(self, cvs: Array | None, dvs: Array, armed: bool) -> None:
-        """On the readings as they came: a trip limit does not wait for a second one."""
+    def check_trips(self, values: Sequence[float], armed: bool) -> None:
+        """On the CVs and DVs as they came: a trip limit does not wait for a second reading."""
         if self._has_trips:
-            count = len(self.plant.controlled)
-            read = np.concatenate([np.full(count, nan) if cvs is None else cvs, dvs])
             if self.inference:
-                read[self.inference.places] = self.inference.latest()
-            if self.out:
-                read[[name in self.out for name in self._sensors]] = nan
-            beyond = trip_of(self.plant.controlled, read[:count])
-            self.beyond = beyond or trip_of(self.plant.disturbances, read[count:])
+                values = self.inference.with_results(values)
+            self.beyond = trip_of(self._sensors, self._in_service(values))
             self.trip = self.trip or (self.beyond if armed else None)
             self._alarms.update("trip-limit", None if self.trip else self.beyond, "alarm")
 
@@ -159,30 +154,37 @@ class Pipeline:
     def _validate(
         self, number: int, now: float, values: list[float | None], row: int | None, mvs: Mvs, armed: bool
     ) -> Frame:
-        self._first_judged = min(self._first_judged, number)
+        if number < self._first_judged:
+            self._first_judged = number
         if self.rows.continuous:
             self.guard.expect(number, mvs.command)
         due = self.inference.continuous(values) if self.inference else values
-        if self.out:
-            due = [nan if name in self.out else v for name, v in zip(self._sensors, due, strict=True)]
-        frame = self.validator.frame(now, due, mvs.position)
+        frame = self.validator.frame(now, self._in_service(due), mvs.position)
         if self.inference:
             stood = np.where(np.isnan(mvs.position), mvs.present, self._position(mvs))
             self.inference.complete(number, frame, values, stood, self.out)
-        for name in self.out.intersection(self._sensors) if self.out else ():
-            frame.problems[name] = f"{name} is out of service"
+        if self.out:
+            frame.problems |= {
+                name: f"{name} is out of service" for name in self._sensors if name in self.out
+            }
         self.frame = frame
         if self._has_trips:
-            read = np.array([nan if value is None else value for value in values])
-            count, judged = len(self.validator.cvs), row is not None and row >= self._first_judged
-            self.check_trips(read[:count] if judged else None, read[count:], armed)
-        frame.problems.update(mvs.problems)
+            read = [nan if value is None else value for value in values]
+            if row is None or row < self._first_judged:
+                read[: len(frame.cvs)] = [nan] * len(frame.cvs)
+            self.check_trips(read, armed)
+        frame.problems |= mvs.problems
         problems = self._essential(frame.problems) if self._spare else frame.problems
         if problems:
             self.note_problems([*problems.values()], self.guard.worth(self.plant.guards.bad_steps))
-        elif Status.SUSPECT not in frame.status:
+        elif "suspect" not in frame.status:
             self.note_problems(())
         return frame
+
+    def _in_service(self, values: Sequence[Value]) -> Sequence[Value | float]:
+        if not self.out:
+            return values
+        return [nan if name in self.out else value for name, value in zip(self._sensors, values, strict=True)]
 
     def _essential(self, problems: dict[str, str]) -> dict[str, str]:
         """Without those of sensors that are not `required`, as long as any controlled tag is still read."""

@@ -119,7 +119,9 @@ class Supervisor:
         self._actuators.locate(reading.manipulated, reading.resolution, reading.held)
         self._follow_setpoints(reading.setpoints)
         self.trip = self.trip or reading.tripped
-        self._dv_beyond = trip_of(self.plant.disturbances, reading.disturbances) if self.trip else None
+        self._dv_beyond = (
+            trip_of(self.plant.disturbances, reading.disturbances.tolist()) if self.trip else None
+        )
         advance = self._count_rows(periods, reading)
         stale = self._alive.stale(now, reading.alive) | self._rows.wiped(reading)
         self.stale = STALE if stale else None
@@ -132,7 +134,8 @@ class Supervisor:
         elif advance or overdue:
             self._control(now, reading, before)
         elif self._rows.continuous:
-            self.pipeline.check_trips(reading.controlled, reading.disturbances, self._in_effect != "shadow")
+            values = reading.controlled.tolist() + reading.disturbances.tolist()
+            self.pipeline.check_trips(values, self._in_effect != "shadow")
         # The moves were chosen while they could not be written.
         unsent = reading.unanswered and not self._due and self.driving and self._decided
         self._due |= unsent

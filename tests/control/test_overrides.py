@@ -29,6 +29,6 @@ def test_a_limit_takes_the_actuator_of_a_loop_that_ranks_no_higher(loops, z, y_e
     values, moves, held = np.zeros(2), np.zeros(2), np.array([False, True]) if "b" in loops else None
     for row in range(400):
         situation = Situation(row, values, np.zeros(0), moves, np.array([20, np.nan]), held=held)
-        moves = law.move(situation, True, 0) * [1, 0]
+        moves = law.move(situation, 0) * [1, 0]
         values = values + (GAINS @ moves - values) / 8
     assert values == pytest.approx([y_ends, z_ends], abs=0.05)

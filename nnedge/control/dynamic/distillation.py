@@ -97,7 +97,7 @@ def _roll_out(
     outputs, moves = model.signs.shape
     hold = int(min(2 * scales.lookahead + scales.settling.max() // 2, ROWS // 100))
     # An input with no sure effect stands still, so the network learns neither to move it nor to heed it.
-    sure = np.r_[model.signs.any(axis=0), model.gains()[:, moves:].any(axis=0)]
+    sure = np.r_[model.usable, model.gains()[:, moves:].any(axis=0)]
     still = ~sure[:moves]
     dither = rng.normal(size=(ROWS, moves)) * np.minimum(DITHER * scales.stroke, plant.max_steps / 2)
     noises = rng.normal(size=(ROWS, outputs)) * scales.noise
@@ -111,8 +111,7 @@ def _roll_out(
             inputs, levels = np.split(rng.uniform(model.seen[0], model.seen[1]), [len(row)])
             inputs = np.where(sure, inputs, row)
             # Wear moves the inputs that a setpoint needs, but not the setpoints that are wanted.
-            settled = scales.model.run(scales.model.rest(inputs), inputs[None])[0]
-            setpoints = np.where(model.integrating, levels, settled)
+            setpoints = np.where(model.integrating, levels, scales.model.settled(inputs))
         elif k % hold == hold // 4:
             process.move_offsets[:] = (
                 0.7 * process.move_offsets + rng.uniform(-WEAR, WEAR, moves) * scales.stroke
@@ -158,7 +157,7 @@ def _regressions(hidden: Array, probes: Array, features: Array, changes: Array) 
 
 def _opposes_errors(error_gains: Array, scales: Scales) -> bool:
     """Whether a lasting error is pushed back at every probe. Otherwise it could pin a move at a limit."""
-    moved, answering = scales.model.signs.any(axis=0), scales.model.signs.any(axis=1)
+    moved, answering = scales.model.usable, scales.model.steered
     process = (scales.rises[-1] / scales.stroke)[answering][:, moved]
     error_gains = error_gains[:, moved][..., answering]
     loops = process @ error_gains if answering.sum() <= moved.sum() else error_gains @ process

@@ -1,6 +1,5 @@
 """The engine for processes with memory."""
 
-from dataclasses import replace
 from itertools import compress
 from math import ceil, inf
 
@@ -36,11 +35,12 @@ from nnedge.records import (
     Sample,
     Situation,
     Training,
+    filled,
     finite,
     lagged,
 )
 
-HOLD_RATE = 0.2  # per step
+HOLD_RATE, PUNCTUAL = 0.2, 1.01  # per step; and the periods between steps below which none counts as late
 RELAXING = 0.3  # of the way to the steady move, for each step after the first that has no reading
 DAMPING = 2  # dead times, beside half a lag, over which a detuned law spreads each move
 
@@ -138,9 +138,9 @@ class DynamicEngine:
             self._reference.start(situation)
             law.restart()
         aimed = self._aimed(situation, periods, None)
-        # The neuron learns its gains with the actuator's lag in the loop.
-        origin = aimed if isinstance(law, Neuron) else self._reset.origin(aimed)
-        return self._limited(Decision(self._feed_back(law, origin, ceil(situation.detuning))), situation)
+        if not isinstance(law, Neuron):  # which learns its gains with the actuator's lag in the loop
+            self._reset.take_back(aimed)
+        return self._limited(Decision(self._feed_back(law, aimed, ceil(situation.detuning))), situation)
 
     def _with_model(self, situation: Situation, trained: Trained) -> Decision:
         periods = self._count(situation)
@@ -157,14 +157,14 @@ class DynamicEngine:
         plans = self._predictive and not trained.falling_back
         aimed = self._aimed(known, periods, trained.scales if plans and not situation.detuning else None)
         if self._ripple and plans:
-            aimed = self._ripple.added(aimed)
-        origin = self._reset.origin(aimed)
+            self._ripple.add(aimed)
+        self._reset.take_back(aimed)
 
         goals = situation.setpoints if self._reference.saturated_for else aimed.setpoints
-        decision = trained.decide(origin, situation.controlled, goals, self._hold)
+        decision = trained.decide(aimed, situation.controlled, goals, self._hold)
         if decision.fallback or halvings >= 0:
-            read = replace(origin, controlled=situation.controlled)
-            moves = self._feed_back(trained.pid, read, max(halvings, 0))
+            aimed.controlled = situation.controlled  # the PID takes no estimate for a reading
+            moves = self._feed_back(trained.pid, aimed, max(halvings, 0))
             return self._limited(Decision(moves, familiar=decision.familiar, fallback=True), situation)
         trained.pid.restart()
         # On a course the horizon has raised its own prices, since a damped move could turn no corner.
@@ -182,10 +182,10 @@ class DynamicEngine:
             self._steady, periods = applied, 1
         elif periods > self._longest:
             periods = self._longest
-        lagged(self._steady, applied, periods / (self._lag + 2 * self._delay))
-        if not situation.transfer:  # the time since a stop is no late scan
-            self._hold += HOLD_RATE * (periods - self._hold)
-        self._hold = 1.0 if self._hold < 1.01 else self._hold
+        lagged(self._steady, applied, periods / self._integral_time)
+        if periods != self._hold and not situation.transfer:  # the time since a stop is no late scan
+            hold = self._hold + HOLD_RATE * (periods - self._hold)
+            self._hold = hold if hold >= PUNCTUAL else 1.0
         return periods
 
     def _calmed(self, situation: Situation, feedback: PidLaw | Neuron) -> Decision | None:
@@ -198,9 +198,12 @@ class DynamicEngine:
         return self._limited(Decision(np.where(at_safe, situation.applied, self._steady)), situation)
 
     def _aimed(self, situation: Situation, periods: int, scales: Scales | None) -> Situation:
-        """With the reference trajectory in place of the setpoints."""
-        aimed = self._reference.shape(self._ramps.previewed(situation), periods)
-        return self._ramps.led(aimed, situation.ours and not self._reference.saturated_for, scales)
+        """A copy, with the reference trajectory in place of the setpoints."""
+        aimed = situation.copy()
+        self._ramps.carry_on(aimed)
+        self._reference.shape(aimed, periods)
+        self._ramps.lead(aimed, aimed.ours and not self._reference.saturated_for, scales)
+        return aimed
 
     def _detuned(self, decision: Decision, situation: Situation) -> Array:
         """At the most, only the plan's steady value is kept, and approached slowly."""
@@ -211,14 +214,14 @@ class DynamicEngine:
 
     def _feed_back(self, law: PidLaw | Neuron, situation: Situation, halvings: int) -> Array:
         """A law with no model has no plan, so a loop with no reading relaxes toward its steady move."""
-        moves = law.move(situation, situation.ours, halvings)
+        moves = law.move(situation, halvings)
         if isinstance(law, Neuron) and not self._learnable:
             law.unlearn()
         if finite(moves):
             self._blind_for = 0
             return moves
         share, self._blind_for = RELAXING if self._blind_for else 0, self._blind_for + 1
-        return np.where(np.isnan(moves), lagged(situation.applied.tolist(), self._steady, share), moves)
+        return filled(moves, lagged(situation.applied.tolist(), self._steady, share))
 
     def _limited(self, decision: Decision, situation: Situation) -> Decision:
         decision.moves = self._limits.clip(self._limits.apply(decision.moves, situation.applied))
@@ -252,11 +255,12 @@ class DynamicEngine:
             self._plain = trained.pid
 
     def _set_pace(self, acting: list[int], delay: float, lag: float) -> None:
-        self._delay, self._lag = delay, max(float(lag), 1)
-        self._longest = round(3 * self._lag + delay)  # periods that a gap may count for
-        self._reference = Reference(self._limits, acting, delay, self._lag)
-        self._ramps = Ramps(self._plant, delay + self._lag)
-        self._damping = 1 / (3 + DAMPING * delay + self._lag / 2)
+        lag = max(float(lag), 1)
+        self._integral_time = lag + 2 * delay
+        self._longest = round(3 * lag + delay)  # periods that a gap may count for
+        self._reference = Reference(self._limits, acting, delay, lag)
+        self._ramps = Ramps(self._plant, delay + lag)
+        self._damping = 1 / (3 + DAMPING * delay + lag / 2)
 
     def _inverse(self) -> Inverse:
         law = self._trained.adapter.regulator.law if self._trained else None

@@ -6,7 +6,7 @@ from nnedge.control.dynamic.scales import Scales
 from nnedge.kernel import Struct, lib, pointer
 from nnedge.models.dynamic import ProcessModel
 from nnedge.models.dynamic.data import inputs_of
-from nnedge.records import Array, Recording
+from nnedge.records import Array, Recording, filled, finite
 
 # The header says what each of these does. None has a unit.
 DRIFT, STEADY_DRIFT = 0.002, 0.3  # removes the last of an offset
@@ -85,10 +85,8 @@ class Estimator:
 
     def start(self, readings: Array) -> None:
         """Begin afresh, as if the process rested under `row`, at those of these readings that are numbers."""
-        if np.isnan(readings).any():
-            readings = np.where(
-                np.isnan(readings), self.model.run(self.model.rest(self.row), self.row[None])[0], readings
-            )
+        if not finite(readings):
+            readings = filled(readings, self.model.settled(self.row))
         self._mean[:], self._errors[:], self.handle.free_run_age = 0, 0, 0
         self._mean[: self.model.states] = self.model.rest(self.row, readings)
         self._covariance[:] = np.diag(self._first_variances)

@@ -4,8 +4,6 @@ A history with a readback holds positions, so these laws are tuned as if the act
 added each change to a command that it has not reached yet, they would wind up, and swing for ever.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from nnedge.config import Plant
@@ -21,14 +19,13 @@ class ExternalReset:
         self._least[pulsed(plant)] = np.inf  # a pulse is no travel
         self._position: Array | None = None
 
-    def origin(self, situation: Situation) -> Situation:
-        """The situation with `applied` at the position of each actuator that is still on its way there.
+    def take_back(self, situation: Situation) -> None:
+        """Put `applied` at the position of each actuator that is still on its way there.
 
         One that sticks keeps its command, which must go on growing until it breaks free.
         """
         last, position, command = self._position, situation.position, situation.applied
         self._position = position
-        if last is None or position is None or position is command:
-            return situation
-        travelling = (position - last) * np.sign(command - position) > self._least
-        return replace(situation, applied=np.where(travelling, position, command))
+        if last is not None and position is not None and position is not command:
+            travelling = (position - last) * np.sign(command - position) > self._least
+            situation.applied = np.where(travelling, position, command)

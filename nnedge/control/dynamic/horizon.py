@@ -30,6 +30,8 @@ URGENCY, MOST_URGENCY = 0.4, 50  # its first weight, if the whole horizon were i
 DETUNED = 0.03  # times the weight of errors on a course, for each rung of detuning
 TARGET_WEIGHT = 3  # on the square of the plan's end from an MV's steady-state target
 
+UNSTEERED = 1e-9  # of a zone's weight, for a CV that no MV is sure to move: the solver needs one above zero
+
 
 class Horizon:
     """With `smooth`, it weighs only squares and knows no `max_step` or zone, and so acts as a linear law."""
@@ -51,35 +53,13 @@ class Horizon:
         points, checks = _points(steps, scales.dead_time)
         self._widths = np.diff(points, prepend=-1).astype(float)
         self._focus, self._point_weight = self._widths * _focus(steps, scales)[points], self._widths.copy()
-        tightness = scales.span / scales.tolerances(plant) * steered
-        self._weights = steered * np.maximum(tightness / (tightness.max() or 1), LEAST_WEIGHT) / scales.span
-        self._aimless = np.isnan(plant.setpoints)
-        self._priorities = np.array([tag.priority for tag in plant.controlled.values()])
         rounding = np.hypot(ERROR_ROUNDING * scales.span, scales.noise)
-        self._trips = narrowed(plant.trips, TRIP_SIGMAS * rounding)
-        self._limits = np.clip(plant.limits, *self._trips)
-        self._zone, self._error_weight = self._limits.copy(), self._weights * ~self._aimless
-        self._trip_weight = TRIP_WEIGHT * np.where(steered, 1, 1e-9) / scales.span
-        self._limit_weight = self._trip_weight * np.where(
-            np.isfinite(plant.limits).any(axis=0), LIMIT_WEIGHT / TRIP_WEIGHT, 1
-        )
-        self._zone_weight = self._limit_weight.copy()
-        # What the reference is kept within. A CV that has no setpoint gets the first row.
-        resting = np.where(
-            self._aimless, np.clip(scales.model.seen[:, -len(steered) :].mean(axis=0), *self._limits), np.nan
-        )
-        self._within = np.array([resting, resting]) if self._aimless.any() else None
+        self.steering = goals = Steering(plant, scales, rounding, caution)
         self._max_steps = np.where(usable, plant.max_steps, 0)
-        self._max_step, self._target = np.zeros((2, len(low)))
-        tags, opposed = plant.manipulated.values(), np.full(len(low), -1, np.int32)
-        thrifty = np.array([tag.cost is not None or tag.target is not None for tag in tags])
-        self._pull, self._target_weight = (
-            thrifty * TARGET_WEIGHT * caution / scales.stroke**2,
-            np.zeros(len(low)),
-        )
-        self._opposed, self._regime = opposed, b""
+        self._max_step, self._opposed = np.zeros(len(low)), np.zeros(len(low), np.int32)
         self.hold(None, plant.opposed)
         self.plan, self.forecast = np.zeros((KNOTS, len(low))), np.zeros((steps, len(scales.span)))
+        self._first, self.last = self.plan[0], self.plan[-1]
         self._struct = Struct(
             "nn_horizon",
             steps=steps,
@@ -92,7 +72,7 @@ class Horizon:
             points=len(points),
             point_steps=points,
             point_weight=self._point_weight,
-            error_weight=self._error_weight,
+            error_weight=goals.error_weight,
             error_rounding=rounding,
             move_l1_weight=MOVE_L1_WEIGHT * caution / scales.stroke,
             move_rounding=MOVE_ROUNDING * scales.stroke,
@@ -100,16 +80,16 @@ class Horizon:
             caution_positions=positions,
             cautions=cautions,
             swing_limit=(SWING * scales.span) ** 2,
-            checks=len(checks) * bool(np.isfinite(self._zone).any()),
+            checks=len(checks) * bool(np.isfinite(goals.zone).any()),
             check_points=checks,
             check_weight=np.diff(points[checks], prepend=-1).astype(float),
-            zone_low=self._zone[0],
-            zone_high=self._zone[1],
-            zone_weight=self._zone_weight,
-            target=self._target,
-            target_weight=self._target_weight,
-            opposed=opposed,
+            zone=goals.zone,
+            zone_weight=goals.zone_weight,
+            target=goals.target,
+            target_weight=goals.target_weight,
+            opposed=self._opposed,
             reference=self._reference,
+            aims=goals.aims,
             row=estimator.row,
             plan=self.plan,
             forecast=self.forecast,
@@ -144,31 +124,6 @@ class Horizon:
         for one, other in pairs:
             self._opposed[[one, other]] = other, one
 
-    def steer(self, target: Target | None) -> None:
-        """Go toward a steady-state target from now on, or else toward the setpoints themselves."""
-        if target is None:
-            self._error_weight[:], self._zone[:], self._within = self._weights, self._limits, None
-            self._zone_weight[:], self._regime = self._limit_weight, b""
-            return
-        if (
-            regime := target.binds.tobytes() + target.yields.tobytes() + target.short.tobytes()
-        ) != self._regime:
-            self._regime = regime
-            self._reweigh(target)
-        self._within = np.where(self._aims_at_target, target.results, target.zone)
-        self._target[...] = target.moves
-
-    def _reweigh(self, target: Target) -> None:
-        """For the goals that bind, and those that give way."""
-        missed = target.short | target.yields
-        lesser = missed & (self._priorities > self._priorities.min()) if missed.all() else missed
-        # A CV with only limits is left free, until it rests on one. That is then its setpoint.
-        steered = ~self._aimless | target.binds | target.yields
-        self._error_weight[:] = self._weights * steered * np.where(lesser & ~target.binds, GIVEN_WAY, 1)
-        self._zone[:] = np.where(target.yields, self._trips, self._limits)
-        self._zone_weight[:] = np.where(target.yields, self._trip_weight, self._limit_weight)
-        self._target_weight[:], self._aims_at_target = self._pull, missed | self._aimless
-
     def move(self, situation: Situation) -> Array | None:
         """The first move of the best plan from the estimator's state, or None if the solver failed."""
         if situation.preview is None:
@@ -181,10 +136,60 @@ class Horizon:
             self._on_course = True
             self._struct.c.previewed = rows = min(len(situation.preview), len(self._reference))
             self._reference[:rows] = situation.preview[:rows]
-        if self._within is not None:
-            reference = self._reference[: self._struct.c.previewed]
-            np.fmin(np.fmax(reference, self._within[0]), self._within[1], out=reference)
-        return self.plan[0].copy() if lib.nn_horizon_solve(self._struct.c, self._estimator.handle) else None
+        return self._first.copy() if lib.nn_horizon_solve(self._struct.c, self._estimator.handle) else None
+
+
+class Steering:
+    """The weights, zones and targets that change as goals bind or give way. The solver reads them."""
+
+    def __init__(self, plant: Plant, scales: Scales, rounding: Array, caution: Array) -> None:
+        model, steered = scales.model, scales.model.steered
+        tightness = scales.span / scales.tolerances(plant) * steered
+        self._weights = steered * np.maximum(tightness / (tightness.max() or 1), LEAST_WEIGHT) / scales.span
+        self._aimless = np.isnan(plant.setpoints)
+        self._priorities = np.array([tag.priority for tag in plant.controlled.values()])
+        self._trips = narrowed(plant.trips, TRIP_SIGMAS * rounding)
+        self._limits = np.clip(plant.limits, *self._trips)
+        per_span = np.where(steered, 1, UNSTEERED) / scales.span
+        self._trip_weight = TRIP_WEIGHT * per_span
+        self._limit_weight = (
+            np.where(np.isfinite(plant.limits).any(axis=0), LIMIT_WEIGHT, TRIP_WEIGHT) * per_span
+        )
+        usual = np.clip(model.seen[:, -len(steered) :].mean(axis=0), *self._limits)
+        self._resting = np.where(self._aimless, usual, np.nan)
+        thrifty = np.array(
+            [tag.cost is not None or tag.target is not None for tag in plant.manipulated.values()]
+        )
+        self._pull = thrifty * TARGET_WEIGHT * caution / scales.stroke**2
+        self.error_weight, self.zone_weight = np.zeros((2, len(steered)))
+        self.zone, self.aims = np.zeros((2, 2, len(steered)))
+        self.target, self.target_weight = np.zeros((2, len(thrifty)))
+        self.steer(None)
+
+    def steer(self, target: Target | None) -> None:
+        """Go toward a steady-state target from now on, or else toward the setpoints themselves."""
+        if target is None:
+            self.error_weight[:], self.aims[:] = self._weights * ~self._aimless, self._resting
+            self.zone[:], self.zone_weight[:], self._regime = self._limits, self._limit_weight, b""
+            return
+        regime = target.binds.tobytes() + target.yields.tobytes() + target.short.tobytes()
+        if regime != self._regime:
+            self._regime = regime
+            self._reweigh(target)
+        self.aims[...], self.target[...] = (
+            np.where(self._at_target, target.results, target.zone),
+            target.moves,
+        )
+
+    def _reweigh(self, target: Target) -> None:
+        missed = target.short | target.yields
+        lesser = missed & (self._priorities > self._priorities.min()) if missed.all() else missed
+        # A CV with only limits is left free, until it rests on one. That is then its setpoint.
+        steered = ~self._aimless | target.binds | target.yields
+        self.error_weight[:] = self._weights * steered * np.where(lesser & ~target.binds, GIVEN_WAY, 1)
+        self.zone[:] = np.where(target.yields, self._trips, self._limits)
+        self.zone_weight[:] = np.where(target.yields, self._trip_weight, self._limit_weight)
+        self.target_weight[:], self._at_target = self._pull, missed | self._aimless
 
 
 def _points(steps: int, dead_time: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:

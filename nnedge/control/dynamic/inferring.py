@@ -14,7 +14,7 @@ from nnedge.models.dynamic import ProcessModel, identify
 from nnedge.models.dynamic.causality import setpoints_change
 from nnedge.models.dynamic.data import inputs_of
 from nnedge.models.dynamic.response import Response
-from nnedge.records import Array, Event, Progress, Recording, Training
+from nnedge.records import Array, Event, Progress, Recording, Training, filled
 
 
 class InferringEngine(DynamicEngine):
@@ -65,8 +65,7 @@ class InferringEngine(DynamicEngine):
     def forecast(self, recording: Recording) -> Array:
         """For a sampled tag, the result that would arrive in each row."""
         described = super().forecast(self._as_described(recording))
-        arriving = self._shifted(described, recording, 1)
-        return np.where(np.isnan(arriving), described, arriving)
+        return filled(self._shifted(described, recording, 1), described)
 
     def learn(self) -> list[Event]:
         """An estimate can teach its own model nothing."""

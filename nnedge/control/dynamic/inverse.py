@@ -22,8 +22,6 @@ SHORT_LAG = 6  # periods that a start may wait beyond two dead times
 class Inverse:
     """`network` may be quantised or not. `rates` are those of the memories that it was taught with."""
 
-    forecast = None
-
     def __init__(self, plant: Plant, scales: Scales, network: MLP | FixedMLP, rates: Array) -> None:
         self.network, self._rates, self._speed = network, rates, plant.control.speed
         fixed = network if isinstance(network, FixedMLP) else network.quantize()
@@ -32,7 +30,7 @@ class Inverse:
         self._applied = slice(outputs, outputs + moves)
         offset, self._word = self._tag_scaling.offset[self._applied], self._tag_scaling.scale[self._applied]
         low, high = (plant.ranges(plant.manipulated.values()) - offset) / self._word
-        self._sure = scales.model.signs.any(axis=0)  # an actuator with no sure effect stays still
+        self._sure = scales.model.usable  # an actuator with no sure effect stays still
         for name, step, word in zip(plant.manipulated, plant.max_steps, self._word, strict=True):
             if step < word:
                 raise InputError(f"manipulated.{name}.max_step: the inverse law's least step is {word:.3g}")

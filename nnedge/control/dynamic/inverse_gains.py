@@ -39,14 +39,13 @@ def model_moves(scales: Scales) -> tuple[Array, Array]:
     model, inverse = scales.model, _inverse_gains(scales)
     moves = len(inverse)
     gains = np.hstack([-inverse @ model.gains()[:, moves:], inverse * ~model.integrating])
-    readings = model.run(model.rest(model.centre), model.centre[None])[0]
-    return model.centre[:moves] - gains @ np.r_[model.centre[moves:], readings], gains
+    return model.centre[:moves] - gains @ np.r_[model.centre[moves:], model.settled(model.centre)], gains
 
 
 def _inverse_gains(scales: Scales) -> Array:
     """(moves, outputs): per unit of an output's final value, or of its slope where it integrates."""
     model = scales.model
-    gains = model.gains()[:, : len(scales.stroke)] * scales.stroke * model.signs.any(axis=0)
+    gains = model.gains()[:, : len(scales.stroke)] * scales.stroke * model.usable
     reach = np.abs(gains).sum(axis=1, keepdims=True)
     reach[reach == 0] = np.inf
     inverse: Array = scales.stroke[:, None] * np.linalg.pinv(gains / reach, WEAKEST) / reach.T

@@ -61,7 +61,7 @@ class Neuron:
     def restart(self) -> None:
         self._number = -inf
 
-    def move(self, situation: Situation, in_charge: bool, halvings: int) -> Array:
+    def move(self, situation: Situation, halvings: int) -> Array:
         """NaN if there is no reading."""
         reading, setpoint = situation.controlled.item(), situation.setpoints.item()
         if isnan(reading):
@@ -74,7 +74,7 @@ class Neuron:
         self._number, self._reading, self._setpoint = situation.number, reading, setpoint
         self._slope += bend
         self._listen(slope, bend)
-        if in_charge:
+        if situation.ours:
             self._watch(setpoint - reading, abs(kick) > 10 * self._noise, situation.applied.item())
         else:
             self._lobes.clear()

@@ -98,7 +98,7 @@ class PidLaw:
         for _, _, pid in self._loops:
             pid.restart()
 
-    def move(self, situation: Situation, in_charge: bool, halvings: int) -> Array:
+    def move(self, situation: Situation, halvings: int) -> Array:
         """NaN for a loop that has no reading."""
         moves, readings, setpoints = situation.applied.copy(), situation.controlled, situation.setpoints
         for i, (move, target, pid) in enumerate(self._loops):
@@ -110,10 +110,10 @@ class PidLaw:
             if isnan(setpoint := setpoints.item(target)):  # it acts only beyond a limit
                 setpoint = min(max(reading, self._limits[target][0]), self._limits[target][1])
             if move not in self._splits:
-                moves[move] = pid.move(reading, setpoint, moves.item(move), in_charge, 0.0, periods)
+                moves[move] = pid.move(reading, setpoint, moves.item(move), situation.ours, 0.0, periods)
                 continue
             (other, worth), low = self._splits[move], self._low
             net = moves[move] - low[move] - worth * (moves[other] - low[other])
-            net = pid.move(reading, setpoint, net, in_charge, 0.0, periods)
+            net = pid.move(reading, setpoint, net, situation.ours, 0.0, periods)
             moves[move], moves[other] = low[move] + max(net, 0), low[other] + max(-net, 0) / worth
         return self._overrides.select(moves, situation, halvings)

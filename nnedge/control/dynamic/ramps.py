@@ -1,14 +1,13 @@
 """Setpoints that move: a ramp that has no preview is carried on, and any course is followed with no lag."""
 
 from collections import deque
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from nnedge.config import Plant
 from nnedge.control.dynamic.scales import Scales
-from nnedge.records import Situation
+from nnedge.records import Situation, clipped
 
 CHANGES = 6  # in a row, one way and at one pace, that make a ramp. Fewer are steps
 EVEN = 2.5  # the quickest of them over the slowest: rounding alone makes that 2
@@ -21,47 +20,44 @@ class Ramps:
 
     def __init__(self, plant: Plant, response: float) -> None:
         self._response = response
-        self._bounds = np.array([tag.setpoint_limits for tag in plant.controlled.values()]).T
+        self._bounds = tuple(np.transpose([tag.setpoint_limits for tag in plant.controlled.values()]))
         self._changes: list[deque[tuple[int, float]]] = [deque(maxlen=CHANGES) for _ in plant.controlled]
         self._ahead = np.arange(1, 3 * response + 12)[:, None]
         self._slopes, self._ends = [0.0] * len(self._changes), [0.0] * len(self._changes)
         self._lead, self._leading = np.zeros(len(self._changes)), False
 
-    def previewed(self, situation: Situation) -> Situation:
-        """The situation with each ramp carried on, unless it has a preview of its own."""
+    def carry_on(self, situation: Situation) -> None:
+        """Give it a preview of each ramp, unless it has one of its own."""
         number, slopes = situation.number, self._slopes
         for i, setpoint in enumerate(situation.setpoints.tolist()):
             changes = self._changes[i]
-            if not changes or abs(setpoint - changes[-1][1]) > 0:
+            if not changes or abs(setpoint - changes[-1][1]) > 0.0:
                 changes.append((number, setpoint))
                 slopes[i], self._ends[i] = self._ramp(changes)
             elif number >= self._ends[i]:
                 slopes[i] = 0.0
-        if not any(slopes) or situation.preview is not None:
-            return situation
-        return replace(situation, preview=np.clip(situation.setpoints + self._ahead * slopes, *self._bounds))
+        if any(slopes) and situation.preview is None:
+            situation.preview = clipped(situation.setpoints + self._ahead * slopes, *self._bounds)
 
-    def led(self, situation: Situation, free: bool, scales: Scales | None) -> Situation:
-        """The course, led by the integral of the lag behind it for as long as the MVs are `free`.
+    def lead(self, situation: Situation, free: bool, scales: Scales | None) -> None:
+        """Lead its course by the integral of the lag behind it, for as long as the MVs are `free`.
 
         A law with a horizon, whose `scales` are given, lags only because its model's error drifts.
         """
         if situation.preview is None:
             self._leading = False
-            return situation
+            return
         if scales:
             most_lag, most_lead = MOST_LAG * scales.span, MOST_LEAD * scales.span
             periods = QUICK_PACE * scales.unanswered
         else:
             most_lag = self._response * np.nan_to_num(abs(situation.preview[0] - situation.setpoints))
             most_lead, periods = 3 * most_lag, SLOW_PACE * self._response + 3
-        lead, lag = self._lead * self._leading, np.nan_to_num(situation.setpoints - situation.controlled)
-        lead += (np.clip(lag, -most_lag, most_lag) if free else -lead) / periods
-        self._lead, self._leading = np.clip(lead, -most_lead, most_lead), True
-        setpoints, preview = (
-            np.clip(rows + self._lead, *self._bounds) for rows in (situation.setpoints, situation.preview)
-        )
-        return replace(situation, setpoints=setpoints, preview=preview)
+        lead, lag = self._lead * self._leading, situation.errors()
+        lead += (clipped(lag, -most_lag, most_lag) if free else -lead) / periods
+        self._lead, self._leading = clipped(lead, -most_lead, most_lead), True
+        situation.setpoints = clipped(situation.setpoints + self._lead, *self._bounds)
+        situation.preview = clipped(situation.preview + self._lead, *self._bounds)
 
     def _ramp(self, changes: deque[tuple[int, float]]) -> tuple[float, float]:
         """The slope, and the row by which the next change must have come."""

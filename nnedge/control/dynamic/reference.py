@@ -1,6 +1,5 @@
 """The reference trajectory: the setpoints, approached gently after a transfer or a long saturation."""
 
-from dataclasses import replace
 from math import exp
 
 import numpy as np
@@ -23,7 +22,7 @@ class Reference:
         self._delay, self._lag, self._patience = delay, max(lag / PACE, 2), delay + lag / 2 + 3
         self._rate = 1.0
         self._offsets: Array | None = None  # from the setpoints: after the first lag, and after both
-        self._setpoints = self._spent = self._lagged_error = np.zeros(0)
+        self._setpoints = self._spent = self._lagged_errors = np.zeros(0)
         self.saturated_for = 0
 
     def start(self, situation: Situation, share: float = 1.0) -> None:
@@ -36,29 +35,26 @@ class Reference:
 
     def _begin(self, situation: Situation, share: float, lag: float) -> None:
         self._rate = 1 - exp(-1 / lag)
-        offset = np.nan_to_num(share * (situation.controlled - situation.setpoints))
+        offset = -share * situation.errors()
         self._offsets, self._spent = np.array([offset, offset]), SPENT * abs(offset)
         self._setpoints = situation.setpoints
 
-    def shape(self, situation: Situation, periods: int) -> Situation:
+    def shape(self, situation: Situation, periods: int) -> None:
+        """Put the trajectory in place of its setpoints and its preview."""
         self._yield_to_load(situation, periods)
         if (offsets := self._offsets) is None:
-            return situation
-        rate = min(periods * self._rate, 1)
-        offsets[0] -= rate * offsets[0]
-        offsets[1] += rate * (offsets[0] - offsets[1])
-        change, self._setpoints = (
-            np.nan_to_num(abs(situation.setpoints - self._setpoints)),
-            situation.setpoints,
-        )
-        offsets[:] = np.sign(offsets) * np.maximum(abs(offsets) - change, 0)
-        if (abs(offsets[1]) <= self._spent).all():
+            return
+        rate, first, second = min(periods * self._rate, 1), offsets[0], offsets[1]
+        first -= rate * first
+        second += rate * (first - second)
+        if situation.setpoints is not self._setpoints:
+            offsets[...] = _used_up(offsets, situation.setpoints - self._setpoints)
+        self._setpoints, preview = situation.setpoints, situation.preview
+        if all(abs(second) <= self._spent):
             self._offsets = None
-        preview = situation.preview
-        if preview is not None:  # the coming changes will use it up likewise
-            coming = np.nan_to_num(abs(preview - situation.setpoints))
-            preview = preview + np.sign(offsets[1]) * np.maximum(abs(offsets[1]) - coming, 0)
-        return replace(situation, setpoints=situation.setpoints + offsets[1], preview=preview)
+        if preview is not None:
+            situation.preview = preview + _used_up(second, preview - situation.setpoints)
+        situation.setpoints = situation.setpoints + second
 
     def _yield_to_load(self, situation: Situation, periods: int) -> None:
         """While the MVs can do no more, the reference waits near the reading.
@@ -70,19 +66,20 @@ class Reference:
             if low < mvs[i] < high:
                 self.saturated_for = 0
                 return
-        error = np.nan_to_num(situation.controlled - situation.setpoints)
-        if not self.saturated_for:
-            self._lagged_error = error
+        errors = situation.errors()
+        before = self._lagged_errors if self.saturated_for else errors
+        self._lagged_errors = lagged = before + min(periods / self._patience, 1) * (errors - before)
         self.saturated_for += periods
-        self._lagged_error = self._lagged_error + min(periods / self._patience, 1) * (
-            error - self._lagged_error
-        )
-        stalled = error * self._lagged_error > CLOSING * self._lagged_error**2
         if (
             self.saturated_for > self._patience
-            and stalled.all()
+            and all(errors * lagged > CLOSING * lagged**2)
             and np.array_equal(situation.setpoints, self._setpoints, equal_nan=True)
         ):
             self._begin(situation, YIELD, self._lag)
         elif self._offsets is None:
             self._setpoints = situation.setpoints
+
+
+def _used_up(offsets: Array, changes: Array) -> Array:
+    left: Array = np.copysign(np.fmax(abs(offsets) - abs(changes), 0), offsets)
+    return left

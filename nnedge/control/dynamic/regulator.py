@@ -13,10 +13,11 @@ from nnedge.control.dynamic.inverse import Inverse
 from nnedge.control.dynamic.scales import Scales
 from nnedge.control.limits import Limits
 from nnedge.models.dynamic import ProcessModel
-from nnedge.records import Array, Recording, Situation, finite
+from nnedge.records import Array, Recording, Situation, filled, finite
 
 LONGEST_GAP = 5  # settling times and dead times, after which nothing is left of the past
 MOST_PREDICTED = 2000  # periods in one step, whatever the process
+JUST_MOVED = 0.25  # of the dead time: how long ago a move that was made before the start is taken to be
 
 
 class Regulator:
@@ -60,16 +61,14 @@ class Regulator:
         complete = finite(situation.controlled) and finite(situation.disturbances)
         position = situation.applied if situation.position is None else situation.position
         if not finite(position):
-            position = np.where(np.isnan(position), situation.applied, position)
+            position = filled(position, situation.applied)
         passed = 0 if self.number is None else situation.number - self.number
         if 0 < passed <= self._longest_gap and finite(estimator.output):
-            for period in range(passed):
-                earlier = period < passed - 1
-                mvs[...] = self._position if earlier and period < situation.latency else position
-                estimator.advance()
-                if earlier and isinstance(self.law, Inverse):  # its memory needs every period
-                    self.law.move(Situation(0, estimator.output, dvs, mvs, situation.setpoints))
-            dvs[...] = situation.disturbances if complete else _filled(situation.disturbances, dvs)
+            if passed > 1:
+                self._bridge(passed - 1, situation, position)
+            mvs[...] = position
+            estimator.advance()
+            dvs[...] = situation.disturbances if complete else filled(situation.disturbances, dvs)
         elif finite(situation.controlled[self._required]) and finite(situation.disturbances):
             self._start(situation, position)
         else:
@@ -77,11 +76,12 @@ class Regulator:
             return None
         self.number, self._position = situation.number, position
         estimator.correct(situation.controlled)
-        mvs[...] = situation.applied  # the law plans from the command, even if the valve lags it
+        if position is not situation.applied:
+            mvs[...] = situation.applied  # the law plans from the command, even if the valve lags it
         if complete:
             return situation
         return replace(
-            situation, controlled=_filled(situation.controlled, estimator.output), disturbances=dvs.copy()
+            situation, controlled=filled(situation.controlled, estimator.output), disturbances=dvs.copy()
         )
 
     def move(self, situation: Situation, hold: float) -> Array | None:
@@ -91,7 +91,7 @@ class Regulator:
             self._holding = held is not None
             law.hold(held, self._limits.binding_pairs(self.estimator.row, held))
         moves = law.move(situation)
-        if moves is None or hold < 1.5:
+        if moves is None or round(hold) < 2:
             return moves
         if isinstance(law, Inverse):
             return situation.applied + (moves - situation.applied) / hold
@@ -101,9 +101,7 @@ class Regulator:
 
     def still_to_do(self, situation: Situation) -> float:
         """The share of the errors that moves already made will not remove: 1 if the process is at rest."""
-        toward = (
-            np.nan_to_num(situation.setpoints - situation.controlled) / self._scales.span**2 @ self._gains
-        )
+        toward = situation.errors() / self._scales.span**2 @ self._gains
         memory, pushes = self.law.memory.copy(), []
         for setpoints in situation.controlled, situation.setpoints:
             moves = self.law.move(replace(situation, setpoints=setpoints, preview=None))
@@ -113,6 +111,14 @@ class Regulator:
         if to_arrive < 0:
             return 0.0
         return 1.0 if to_stay >= 0 else to_arrive / (to_arrive - to_stay)
+
+    def _bridge(self, periods: int, situation: Situation, position: Array) -> None:
+        """Predict through periods that had no step. A move that was written late acts late."""
+        for period in range(periods):
+            self._mvs[:] = self._position if period < situation.latency else position
+            self.estimator.advance()
+            if isinstance(self.law, Inverse):  # its memory needs every period
+                self.law.move(Situation(0, self.estimator.output, self._dvs, self._mvs, situation.setpoints))
 
     def _start(self, situation: Situation, position: Array) -> None:
         """With no past, the process is taken to rest under a load, unless the MVs show a short, large move.
@@ -124,22 +130,17 @@ class Regulator:
         if isinstance(self.law, Horizon) and finite(situation.controlled) and situation.held is None:
             unloaded = model.centre[: len(mvs)]
             if not model.integrating.any():
-                settled = model.run(model.rest(estimator.row), estimator.row[None])[0]
-                unloaded = position + np.linalg.pinv(self._gains) @ (situation.controlled - settled)
+                load = situation.controlled - model.settled(estimator.row)
+                unloaded = position + np.linalg.pinv(self._gains) @ load
             mvs[:] = unloaded = self._limits.clip(unloaded)
             estimator.start(situation.controlled)
             self.law.start(before := replace(situation, applied=unloaded))
-            first, stroke = self.law.move(before), self._scales.stroke
-            mvs[:] = position
-            if first is not None and np.linalg.norm((first - position) / stroke) < 0.5 * np.linalg.norm(
-                (first - unloaded) / stroke
-            ):
-                for _ in range(1 + self._scales.dead_time // 4):
-                    estimator.advance()
-                return
+            first, mvs[:] = self.law.move(before), position
+            if first is not None:
+                left, whole = np.linalg.norm((first - [position, unloaded]) / self._scales.stroke, axis=1)
+                if left < whole / 2:
+                    for _ in range(1 + int(JUST_MOVED * self._scales.dead_time)):
+                        estimator.advance()
+                    return
         estimator.start(situation.controlled)
         self.law.start(situation)
-
-
-def _filled(values: Array, estimates: Array) -> Array:
-    return np.where(np.isnan(values), estimates, values)

@@ -4,7 +4,6 @@ The relay delivers each duty in pulses, and the estimator is told of those. So i
 ripple, which no duty can cancel. The law is therefore asked to follow the course plus that ripple.
 """
 
-from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -34,8 +33,8 @@ class Ripple:
         self._owed, self._ripple = np.zeros(len(tags)), np.zeros(self._impulses.shape[:2])
         self._number = 0
 
-    def added(self, situation: Situation) -> Situation:
-        """With the ripple of the pulses so far in its setpoints, now and at each coming period."""
+    def add(self, situation: Situation) -> None:
+        """Put the ripple of the pulses so far in its setpoints, now and at each coming period."""
         periods, self._number = max(situation.number - self._number, 1), situation.number
         self._ripple = ripple = _from(self._ripple, periods, len(self._ripple))
         if situation.position is not None:
@@ -50,8 +49,8 @@ class Ripple:
             ripple += self._impulses @ (self._owed - owed)
             self._owed = owed
         course = situation.setpoints[None] if situation.preview is None else situation.preview
-        preview = _from(course, 0, len(ripple) - 1) + ripple[1:]
-        return replace(situation, setpoints=situation.setpoints + ripple[0], preview=preview)
+        situation.preview = _from(course, 0, len(ripple) - 1) + ripple[1:]
+        situation.setpoints = situation.setpoints + ripple[0]
 
 
 def _from(table: Array, first: int, count: int) -> Array:

@@ -4,11 +4,12 @@ import numpy as np
 
 from nnedge.config import Plant
 from nnedge.models.dynamic import ProcessModel
-from nnedge.records import Array
+from nnedge.records import Array, filled
 
 LEAST_NOISE = 2e-4  # of a span
 TOLERANCE = 0.02  # of a span, for a tag that states none
 LONGEST = 10_000  # periods of a step response
+DEVIATION_PER_MISS = 1.25  # a normal error's standard deviation over its mean size
 
 
 class Scales:
@@ -50,4 +51,4 @@ class Scales:
     def tolerances(self, plant: Plant) -> Array:
         """Misses that matter equally."""
         stated = np.array([tag.tolerance for tag in plant.controlled.values()], np.float64)
-        return np.where(np.isnan(stated), TOLERANCE * self.span, stated)
+        return filled(stated, TOLERANCE * self.span)

@@ -10,14 +10,14 @@ from math import ceil, hypot, inf, sqrt
 import numpy as np
 
 from nnedge.config import Plant
+from nnedge.control.dynamic.scales import DEVIATION_PER_MISS
 from nnedge.models.dynamic.response import Response
-from nnedge.records import Array, Result
+from nnedge.records import Array, Result, filled
 
 MEMORY, REMEMBERED = 30, 90  # results over which evidence fades, and those that are kept
 LEAST_GAIN, GAINS = 0.15, 6  # the share of a result's surprise that is taken up, and how many are tried
 GAIN_MARGIN = 1.5  # over the interval between results: the loop stays stable at three times the model's gain
 UNSURE_CHANGE = 0.3  # of what the model says has happened since the last result
-DEVIATION_PER_MISS = 1.25  # a normal error's standard deviation over its mean size
 COMPARED, FEWEST = 12, 5  # results by which the observed tags are judged
 MISLEADING = 2, 4, 0.1  # times the scatter without them, that in the history, and half the history's span
 BEYOND = 0.5  # of a load's span in the history: one further out is more likely a failing sensor
@@ -156,8 +156,8 @@ class SoftSensor:
         measured, loads = slice(self._measured), self._loads
         periods = inf if self._number is None or number < self._number else number - self._number
         if periods == inf:
-            loads[measured] = np.where(np.isnan(dvs), loads, dvs)[measured]
-        fresh, before = np.where(np.isnan(dvs), loads, dvs), np.concatenate([position, loads[measured]])
+            loads[measured] = filled(dvs, loads)[measured]
+        fresh, before = filled(dvs, loads), np.concatenate([position, loads[measured]])
         fresh[self._measured :] = loads[self._measured :]
         for place, run in self._observed.items():
             if (load := dvs.item(place) - run.advance(before, periods)) == load:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nnedge.config import Plant
 from nnedge.control.dynamic.estimator import Estimator
-from nnedge.control.dynamic.scales import Scales
+from nnedge.control.dynamic.scales import DEVIATION_PER_MISS, Scales
 from nnedge.control.goals import Goals
 from nnedge.kernel import Struct, lib
 from nnedge.models.dynamic.loads import cycling
@@ -17,7 +17,6 @@ SETTLED = 6  # settling times after which a response is taken to be over. An int
 SCATTER_MEMORY, LEAST_MEMORY = 5, 150  # settling times, and periods
 STRIDE = 1.0  # of a stroke: what a cost or a target may move an MV in about two settling times
 HOLDING = 3  # times the miss in training, or the tolerance: predictions that miss by less still hold
-DEVIATION_PER_MISS = 1.25  # a normal error's standard deviation over its mean size
 
 
 class SteadyTarget:

@@ -143,7 +143,7 @@ class Trained:
             if wanted:
                 target = self._target.find(aimed, read, aimed.ours and not self.falling_back)
             self._target.latest = target
-            law.steer(target)
+            law.steering.steer(target)
         moves = None if wanted and not target else regulator.move(aimed, hold)
         values = aimed.disturbances.tolist() + aimed.controlled.tolist()
         familiar = all(map(le, self._least, values)) and all(map(le, values, self._most))
@@ -158,7 +158,7 @@ class Trained:
             reaches = target.lost is None
         else:  # a plan's far end is too coarse to follow a course, so there the plant itself must show it
             reaches = aimed.preview is not None or self._reaches(forecast, goals)
-        return Decision(moves, forecast, reaches, familiar, steady=law.plan[-1].copy(), target=target)
+        return Decision(moves, forecast, reaches, familiar, steady=law.last.copy(), target=target)
 
     def _use(self, regulator: Regulator) -> None:
         """What either the history or the learner has seen is familiar."""

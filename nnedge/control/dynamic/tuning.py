@@ -19,17 +19,20 @@ MARGIN, FALLBACK_MARGIN = 1.8, 1.3
 JOINT = 1.6  # times the margin, for all loops together
 RESONANCE = 1.3  # the most that it may amplify a setpoint's, which limits overshoot
 NOISE_TRAVEL = 0.03  # of a stroke: the most that sensor noise may shake an actuator
+SLOWEST = 0.02  # radians in a settling time
+FREQUENCIES, BANDS = 200, 8  # a band is transformed at once, and all would take a slow process 32 MB
 
 
 def tune(plant: Plant, scales: Scales) -> dict[str, Gains]:
     """A loop for each pair of tags that `_pairs` finds, keyed by the manipulated tag."""
     margin = MARGIN if plant.control.law == "pid" else FALLBACK_MARGIN
-    frequencies = np.geomspace(0.02 / scales.settling.max(), np.pi, 200)
+    frequencies = np.geomspace(SLOWEST / scales.settling.max(), np.pi, FREQUENCIES)
     change = 1 - np.exp(-1j * frequencies)
     # Differencing twice leaves a response that dies away even if the process integrates.
     kicks = np.diff(scales.local_rises, 2, axis=1, prepend=np.zeros_like(scales.local_rises[:, :2]))
-    waves = (np.exp(-1j * frequency * np.arange(kicks.shape[1])) for frequency in frequencies)
-    process = np.stack([np.tensordot(wave, kicks, (0, 1)) for wave in waves], axis=1)
+    bands = np.array_split(frequencies, BANDS)
+    waves = (np.exp(-1j * np.outer(band, np.arange(kicks.shape[1]))) for band in bands)
+    process = np.concatenate([np.tensordot(wave, kicks, (1, 1)) for wave in waves]).swapaxes(0, 1)
     process /= change[:, None, None] * scales.stroke  # (operating points, frequencies, outputs, moves)
 
     pairs = _pairs(plant, scales.rises[-1] / scales.span[:, None], scales.model.signs)

@@ -26,14 +26,9 @@ def range_problem(name: str, tag: Tag, value: float) -> str:
     return f"{name} = {value:g} is outside its range, {tag.range[0]:g} to {tag.range[1]:g}"
 
 
-def trip_of(tags: Mapping[str, Disturbance], values: Array) -> str | None:
-    for (name, tag), value in zip(tags.items(), values.tolist(), strict=True):
-        if (
-            not tag.trip
-            or tag.trip[0] <= value <= tag.trip[1]
-            or isnan(value)
-            or not isnan(tag.within(value, tag.trip))
-        ):
+def trip_of(tags: Mapping[str, Disturbance], values: Sequence[float]) -> str | None:
+    for (name, tag), value in zip(tags.items(), values, strict=True):
+        if not tag.trip or isnan(value) or not isnan(tag.within(value, tag.trip)):
             continue
         # A reading outside its range is a sensor's fault, unless the limits are so wide that no other trips.
         wide = tag.trip[0] <= tag.range[0] and tag.range[1] <= tag.trip[1]
@@ -146,17 +141,19 @@ class Validator:
 
     def frame(self, now: float, values: Sequence[float | None], mvs: Array) -> Frame:
         """`values` are the CVs and then the DVs, with None where no reading is due."""
-        good, status, good_at, problems, confirmed = [], [], [], {}, {}
+        good, good_at, problems, confirmed = [], [], {}, {}
+        statuses: list[Status] = []
         for place, sensor in enumerate(self._sensors):
             read = values[place]
             value = nan if read is None else sensor.tag.within(read, sensor.tag.range)
-            suspect, sensor.suspect, state = sensor.suspect, nan, Status.BAD
+            suspect, sensor.suspect = sensor.suspect, nan
+            status: Status = "bad"
             if read is None:
-                state = Status.ABSENT
+                status = "absent"
             elif isnan(value):
                 problems[sensor.name] = range_problem(sensor.name, sensor.tag, read)
             elif isnan(suspect) and sensor.jumps(value):
-                sensor.suspect, state = value, Status.SUSPECT
+                sensor.suspect, status = value, "suspect"
             else:
                 if abs(value - suspect) <= abs(value - sensor.value):
                     confirmed[place] = suspect
@@ -165,12 +162,12 @@ class Validator:
                 if problem := sensor.accept(value, mvs):
                     problems[sensor.name] = problem
                 else:
-                    sensor.good_at, state = now, Status.GOOD
-            good.append(value if state is Status.GOOD else nan)
-            status.append(state)
+                    sensor.good_at, status = now, "good"
+            good.append(value if status == "good" else nan)
+            statuses.append(status)
             good_at.append(sensor.good_at)
         row, count = np.array(good), len(self.cvs)
-        return Frame(row[:count], row[count:], status, good_at, problems, confirmed)
+        return Frame(row[:count], row[count:], statuses, good_at, problems, confirmed)
 
 
 class BadShare:

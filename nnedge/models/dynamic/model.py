@@ -128,6 +128,10 @@ class ProcessModel:
         states = np.split(state.copy(), self.level_states[1:])
         return np.transpose([part.run(x, inputs) for part, x in zip(self.parts, states, strict=True)])
 
+    def settled(self, row: Array) -> Array:
+        """The outputs at rest under these inputs."""
+        return np.asarray(self.run(self.rest(row), row[None])[0])
+
     def aligned(self, recording: Recording) -> Recording:
         """A recording that was logged as its history was, with each move beside the readings before it."""
         return realigned(recording) if self.logged_after_acting else recording
