@@ -5,7 +5,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 case ${1:-} in
-memory) sanitizers=address,undefined runtime=libasan.so tests=(tests/networks tests/control/test_hand_over.py tests/io/test_fuzz.py) ;;
+memory) sanitizers=address,undefined runtime=libasan.so tests=(tests/networks tests/history tests/control/test_hand_over.py tests/io/test_fuzz.py) ;;
 threads) sanitizers=thread runtime=libtsan.so tests=(tests/networks tests/control/test_hand_over.py -k thread) ;;
 *) echo "usage: $0 memory|threads [PYTEST ARGUMENT...]" >&2 && exit 2 ;;
 esac

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 
 import numpy as np
 import pytest
@@ -11,8 +12,7 @@ from hypothesis import strategies as st
 from nnedge.config import parse_plant
 from nnedge.errors import InputError
 from nnedge.history.parse import table
-from nnedge.history.parse.cells import read_columns, texts
-from nnedge.history.parse.numbers import numbers, with_points
+from nnedge.history.parse.cells import Grid, Packed, UnclosedQuote
 from nnedge.history.parse.text import MAX_BYTES
 from nnedge.history.read import read_history
 from nnedge.history.write import write_recording
@@ -105,7 +105,8 @@ def test_a_gap_is_never_bridged(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    "time", ["2025-05-20 23:", "2025-05-20 23:5910:1", "2025-05-20 9999999999:59:10", "x"]
+    "time",
+    ["2025-05-20 23:", "2025-05-20 23:5910:1", "2025-05-20 9999999999:59:10", "0001-01-01 00:00:00", "x"],
 )
 def test_a_damaged_time_costs_its_row(tmp_path, time):
     history = read(tmp_path, with_cell(wide(), 20, 0, time), history='timezone = "UTC"')
@@ -306,21 +307,43 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         read_history(plant(), [tmp_path / "big.csv"])
 
 
-@given(
-    st.lists(
-        st.lists(st.sampled_from(["1", " 2.5", "3,5", '"4,5"', "", "Bad", ' "a;b"', '"c\nd"']), max_size=3)
-    ),
-    st.sampled_from(",;"),
-    st.sampled_from(".,"),
-)
-def test_the_quick_ways_read_as_the_csv_module_does(rows, separator, decimal):
-    text = "".join(separator.join(row) + "\n" for row in rows)
-    expected = [
-        [*row, "", ""] for row in csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    ]
-    columns = read_columns(text, separator, {0, 1}, {1}, lambda text: with_points(text, decimal))
-    assert columns[0].tolist() == [row[0] for row in expected]
-    np.testing.assert_equal(numbers(columns[1], decimal), numbers(texts(row[1] for row in expected), decimal))
+@given(st.text('1é ,;"\n'), st.sampled_from(",;"))
+def test_cells_are_split_as_the_csv_module_does(text, separator):
+    lines = io.StringIO(f"{text}\n\n")
+    *rows, end = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    if end:
+        with pytest.raises(UnclosedQuote):
+            Grid(f"{text}\n", separator)
+    else:
+        grid = Grid(f"{text}\n", separator)
+        for place in range(3):
+            assert grid.column(place).texts() == ["".join(row[place : place + 1]) for row in rows]
+
+
+@given(st.floats(1e-3, 1e15) | st.floats(-1e15, -1e-3), st.sampled_from(["", ".3f", ".18e", "+.25f"]))
+def test_a_plain_number_is_read_to_its_last_bit(value, form):
+    cell = format(value, form)
+    for decimal in ".,":
+        assert Packed.of([cell.replace(".", decimal)]).numbers(decimal) == float(cell)
+
+
+@given(st.lists(st.text("019.eE+- ", max_size=7)))
+def test_only_what_python_takes_for_a_number_is_plain(cells):
+    for cell, value in zip(cells, Packed.of(cells).numbers("."), strict=True):
+        try:
+            expected = float(cell or "nan")
+        except ValueError:
+            expected = np.inf
+        if not re.search(r"[eE][-+]?\d{3}", cell):  # such an exponent may be left to `numbers`
+            assert value == pytest.approx(expected, rel=1e-15, abs=0, nan_ok=True)
+
+
+@given(st.lists(st.text("12:;.,e ")))
+def test_the_first_time_of_day_is_cut_out_of_each_stamp(stamps):
+    packed = Packed.of(stamps)
+    hours = packed.cut_times()[0]
+    assert packed.texts() == [re.sub(r"\d+:[\d:;.,]*", "\n", stamp, count=1) for stamp in stamps]
+    assert hours == pytest.approx([float([*re.findall(r"(\d+):", stamp), 0][0]) for stamp in stamps])
 
 
 def test_blocks_join_up(tmp_path, monkeypatch):

@@ -20,7 +20,6 @@ from nnedge.history.parse.dates import (
     SERIAL_EPOCH,
     Parts,
     day_starts,
-    iso_stamps,
     named_zone,
     split_stamps,
 )
@@ -82,7 +81,7 @@ class Clock:
             elif parts:
                 parts = split_stamps(cells) | {"day": parts["day"]}
             else:
-                parts = (iso_stamps(cells) if kind == "stamp" else None) or split_stamps(cells)
+                parts = split_stamps(cells)
                 if kind == "time" and mostly(_TWO_FIELDS.fullmatch, first):
                     parts["short"] = np.array([cell.count(":") == 1 for cell in cells])  # later it is 1:00:00
         return parts

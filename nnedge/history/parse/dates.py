@@ -1,18 +1,18 @@
 """Dates and times of day as they are written.
 
-NumPy reads ISO stamps. Local ones come in any format and language, so they are cut in two: the time of day,
-which is numbers between colons, and the rest, which recurs all day and is read once.
+They come in any format and language, so they are cut in two: the time of day, which is numbers between
+colons, and the rest, which recurs all day and is read once.
 """
 
 import re
-import warnings
 from contextlib import suppress
 from datetime import date, timedelta, timezone
-from itertools import repeat
+from functools import cache
+from itertools import islice
 
 import numpy as np
 
-from nnedge.history.parse.cells import Cells, factorize, filled, plain_numbers, read_columns, texts
+from nnedge.history.parse.cells import Cells, Packed, factorize, texts
 from nnedge.history.types import Ambiguous, filled_down
 from nnedge.records import Array
 
@@ -34,8 +34,6 @@ _LOOKS_TIMED = re.compile(
     r"(?:^|[ T_#午後前]|\d-)\d+:\d\d?(?::\d\d?)?(?:[.,:;]\d+)?(?:$|[ Z+-]|[aApP]\.?[mM])"
 )
 _RUN_TOGETHER = re.compile(r"[|\t]|;(?!\d{3}$)|,.*,.*,")  # RSLogix writes 23:57:00;250
-_TIME_OF_DAY = re.compile(r"\d++:[\d:;.,]*")
-_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+( ?(?:Z|[-+]\d\d:?\d?\d?))?")
 _HALF_DAY = re.compile(r"(?i)(?<![a-z])(?:(a\.? ?m\b\.?|上午|午前|오전)|(p\.? ?m\b\.?|下午|午後|오후))")
 _ZONE = re.compile(r"\s*(?:(?:Z|UTC|GMT)?\s*([-+])(\d\d?):?(\d\d)?(?![-\d])|(?:Z|UTC|GMT)\b)")
 
@@ -51,48 +49,24 @@ def has_date(cell: str) -> bool:
     return bool(_DATE_IN_DIGITS.search(cell) or (_DATE_IN_WORDS.search(cell) and _MONTH.search(cell)))
 
 
-def iso_stamps(cells: Cells) -> Parts | None:
-    """The same as `split_stamps` but quicker, if all the cells are ISO stamps of one zone."""
-    if not (first := _ISO.fullmatch(cells[0])):
-        return None
-    zone, stamps = first[1] or "", cells.tolist()
-    if not all(len(stamp) >= 16 and stamp.endswith(zone) for stamp in stamps if stamp):
-        return None
-    with suppress(ValueError, Warning), warnings.catch_warnings(action="error"):  # it warns of another zone
-        moments = np.array([stamp.removesuffix(zone) for stamp in stamps], "datetime64[us]")
-        return {
-            "day": texts(repeat(str(_EPOCH), len(cells))),
-            "seconds": (moments - np.datetime64(_EPOCH)) / np.timedelta64(1, "s"),
-            "offset": np.full(len(cells), _around_the_time(f"\n{zone}")[2]),
-        }
-    return None
-
-
 def split_stamps(cells: Cells) -> Parts:
     """The `day` as text or None, the `seconds` from its start, and the `offset` from UTC if it is stated."""
-    codes, stamps = factorize(cells)
-    if not any(re.search(r":\d\d", stamp) and not re.search(r"\d{4}:", stamp) for stamp in stamps[:50]):
-        stamps = list(map(_with_colons, stamps))
-    times = [time[0] if time else "0:0" for time in map(_TIME_OF_DAY.search, stamps)]
-    rest_codes, rests = factorize(map(str.replace, stamps, times, repeat("\n"), repeat(1)))
+    stamps, first = cells.tolist(), islice(filter(None, cells), 50)
+    if not any(re.search(r":\d\d", stamp) and not re.search(r"\d{4}:", stamp) for stamp in first):
+        stamps = list(map(cache(_with_colons), stamps))
+    packed = Packed.of(stamps)
+    hour, minute, second, milli = packed.cut_times()
+    codes, rests = factorize(packed.texts())
     days, *marks = zip(*map(_around_the_time, rests), strict=True)
-    half, offset = np.array(marks)[:, rest_codes]
-
-    text = "\n".join(times).replace(",", ".").replace(";", ":")
-    fields = read_columns(text, ":", {0, 1, 2, 3}, {0, 1, 2, 3})
-    hour, minute, second, milli = (_field_values(fields[i]) for i in range(4))
+    half, offset = np.array(marks)[:, codes]
     hour = np.where(np.isnan(half) | (hour > 12), hour, hour % 12 + half)
     seconds = hour * HOUR + minute * 60 + second + milli / 1000
-    seconds[(texts(days) == "-")[rest_codes]] *= -1  # before a trigger
+    seconds[(texts(days) == "-")[codes]] *= -1  # before a trigger
     # Spreadsheets leave midnight out, so a day alone is a time too.
     timed = np.array(["\n" in text or has_date(text) or text.strip().isdecimal() for text in rests])
-    seconds[~timed[rest_codes] | ~filled(fields[1]) | (minute >= 60) | (second >= 61)] = np.nan
+    seconds[~timed[codes] | (minute >= 60) | (second >= 61)] = np.nan
     written = texts(day if rest else None for day, rest in zip(days, rests, strict=True))
-    return {"day": written[rest_codes[codes]], "seconds": seconds[codes], "offset": offset[codes]}
-
-
-def _field_values(cells: Cells) -> Array:
-    return plain_numbers([cell or "0" for cell in cells]) if cells.dtype == object else cells
+    return {"day": written[codes], "seconds": seconds, "offset": offset}
 
 
 def _with_colons(stamp: str) -> str:
@@ -158,7 +132,8 @@ def _day_number(text: str, order: str) -> float:
         fields.insert(1, str(months[-1]))
         order = order.replace("mdy", "dmy")
     if len(fields) == 3:
-        of = dict(zip("ymd" if len(fields[0]) == 4 else order, map(int, fields), strict=True))
+        of = dict(zip("ymd" if len(fields[0]) == 4 else order, fields, strict=True))
+        year = int(of["y"]) + 2000 * (len(of["y"]) <= 2)  # .NET writes the year 0001 for no time
         with suppress(ValueError, OverflowError):
-            return (date(of["y"] + 2000 * (of["y"] < 100), of["m"], of["d"]) - _EPOCH).days
+            return (date(year, int(of["m"]), int(of["d"])) - _EPOCH).days
     return np.nan

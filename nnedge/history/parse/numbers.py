@@ -10,7 +10,7 @@ import numpy as np
 
 from nnedge.errors import InputError
 from nnedge.history.names import UNIT
-from nnedge.history.parse.cells import Cells, factorize, plain_numbers
+from nnedge.history.parse.cells import Cells, Packed, factorize
 from nnedge.history.types import NOT_A_NUMBER, OFF, ON, Ambiguous, Mask, is_number
 from nnedge.records import Array
 
@@ -63,17 +63,12 @@ def decimal_mark(columns: Iterable[Sequence[str]], semicolons: bool) -> str:
     return "," if semicolons and not any("." in cell for cell, _ in doubtful[:1]) else "."
 
 
-def with_points(text: str, decimal: str) -> str:
-    """Among decimal commas a point may set off thousands, so its cell is made no plain number."""
-    return text if decimal == "." else text.replace(".", "?").replace(",", ".")
-
-
 def numbers(cells: Cells, decimal: str, one_tag: bool = True) -> tuple[Array, Mask]:
     """A column's values, and those in which a mark was taken for thousands but could set off decimals."""
     if cells.dtype != object:
-        return np.where(np.isfinite(cells), cells, NOT_A_NUMBER), np.zeros(len(cells), bool)
+        return cells, np.zeros(len(cells), bool)
     codes, texts = factorize(cells)
-    values = plain_numbers(with_points("\0".join(texts), decimal).replace("_", "?").split("\0")[: len(texts)])
+    values = Packed.of(texts).numbers(decimal)
     example = next(compress(texts, np.isfinite(values)), "")
     doubtful, units = np.zeros(len(texts), bool), {"": example} if example else {}
     for odd in np.flatnonzero(~np.isfinite(values)):

@@ -9,15 +9,15 @@ import numpy as np
 
 from nnedge.errors import InputError
 from nnedge.history.names import likeness
-from nnedge.history.parse.cells import Block, UnclosedQuote, among, read_columns, texts
+from nnedge.history.parse.cells import Block, Cells, Grid, UnclosedQuote, texts
 from nnedge.history.parse.header import find_header
-from nnedge.history.parse.numbers import STATES, decimal_mark, is_numeral, numbers, with_points
+from nnedge.history.parse.numbers import decimal_mark, is_numeral, numbers
 from nnedge.history.parse.text import WORKBOOK, Text
-from nnedge.history.types import Request, is_number
+from nnedge.history.types import NOT_A_NUMBER, Request, is_number
 from nnedge.records import Array
 
 _HEAD = 1 << 17  # characters that the layout is judged by
-_BLOCK = 1 << 22  # characters parsed at a time, which bounds the memory that text takes
+_BLOCK = 1 << 20  # characters parsed at a time, which bounds the memory that text takes
 _MORE_LINES = 30
 _LAST_LINES = 1000
 _LOST = "\x7f"  # stands for characters that were never written
@@ -53,7 +53,6 @@ class Table:
         self._takes_rows = request.settings.time_unit == "rows"
         mark = request.settings.decimal or decimal_mark(self.sample, header.dialect.separator == ";")
         self.decimal = "." if mark == "both" else mark
-        self._words: set[str] = set()
         self.open_end: list[list[str]] = []  # the last rows, once a block has ended with no line end
 
     def sample_values(self, column: int) -> Array:
@@ -86,30 +85,30 @@ class Table:
                 if any(dialect.rows(last_lines[-1:])):
                     self.open_end = [row for _, row in dialect.rows(last_lines)]
             try:
-                columns = read_columns(dialect.rewrite(block), dialect.separator, used, numeric, self._plain)
+                grid = Grid(dialect.rewrite(block), dialect.separator)
             except UnclosedQuote:
                 raise InputError(f'a quotation mark (") after line {line - 1} is never closed') from None
-            rows = Block(np.arange(line, line + len(columns[0]), dtype=np.int32), columns)
-            for column in [i for i in numeric if columns[i].dtype == object]:
-                self._note_words(rows, column)
-            yield rows
+            columns = {i: texts(grid.column(i).texts()) for i in used - numeric}
+            columns |= {i: self._values(grid, i, line) for i in numeric}
+            yield Block(np.arange(line, line + grid.rows, dtype=np.int32), columns)
             line, earlier = line + block.count("\n"), block
 
-    def _note_words(self, rows: Block, column: int) -> None:
-        words = set(rows.columns[column]) - {"", self.headings[column]}
-        if strays := {name for name in words.intersection(self.headings) if not is_numeral(name)}:
-            raise InputError(
-                f"line {rows.lines[among(rows.columns[column], strays)][0]} heads the columns in another "
-                "order; make it the first line of a second file"
-            )
-        self._words.update(word for word in words if word.isalpha() and word.casefold() not in STATES)
-
-    def _plain(self, text: str) -> str:
-        """With decimal points, and infinity for the words that stood in for numbers so far, such as Bad."""
-        separator = self.header.dialect.separator
-        for word in islice(self._words, 20):
-            text = text.replace(separator + word, f"{separator}inf")
-        return with_points(text, self.decimal)
+    def _values(self, grid: Grid, column: int, first_line: int) -> Cells:
+        """Floats, unless some cell's text says more than that it is no number, as a row's label may."""
+        packed = grid.column(column)
+        values = packed.numbers(self.decimal)
+        if not len(odd := np.flatnonzero(np.isinf(values))):
+            return values
+        cells = texts(packed.texts())
+        words = set(cells[odd])
+        for word in words.intersection(self.headings) - {self.headings[column]}:
+            if not is_numeral(word):
+                raise InputError(
+                    f"line {first_line + np.argmax(cells == word)} heads the columns in another "
+                    "order; make it the first line of a second file"
+                )
+        meanings = numbers(texts(words), self.decimal, one_tag=False)[0]
+        return values if column and (meanings == NOT_A_NUMBER).all() else cells
 
     def _block(self, size: int, lines: int = 1) -> str:
         block = self._text.read(size) + "".join(self._text.readline(_HEAD) for _ in range(lines))
