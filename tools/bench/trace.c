@@ -1,14 +1,14 @@
-/* Does each piece of work between calls to `mark`, so that its instructions can be cut out of an emulator's
-   trace. Built twice, like loops.c. Usage: trace FIXED_FANN_FILE SIZE... */
+/* Does each piece of work between calls to getsid, for sampler.c. Built twice, like loops.c.
+   Usage: trace FIXED_FANN_FILE SIZE... */
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "loops.c"
 
 enum { MAX_SIZES = 8, SPACE = 1 << 16 };
 
-__attribute__((noinline)) void mark(void) { __asm__ volatile("" ::: "memory"); }
-
-#define TRACE(work) work, mark(), work, mark()
+#define TRACE(work) work, fputs(#work "\t", stdout), fflush(stdout), getsid(0), work, getsid(0)
 
 static fann_type x[SPACE];
 
