@@ -24,7 +24,7 @@ if(NOT MSVC)
   set_source_files_properties(binding.c PROPERTIES COMPILE_OPTIONS "-O1;-Wno-unused-parameter")
 endif()
 python_add_library(_kernel MODULE USE_SABI 3.11 WITH_SOABI binding.c ${sources})
-python_add_library(_row MODULE USE_SABI 3.11 WITH_SOABI python/row.c)
+python_add_library(_row MODULE USE_SABI 3.11 WITH_SOABI python/row.c host/nn_mlp.c)
 
 install(TARGETS _kernel _row DESTINATION nnedge)
 install(DIRECTORY core/ DESTINATION nnedge/csrc)  # for `nnedge export`

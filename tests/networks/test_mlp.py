@@ -40,8 +40,9 @@ def test_a_network_widened_from_a_narrow_one_gives_its_outputs_with_units_that_d
 def test_an_input_that_could_overflow_is_refused_even_in_place():
     net, x = MLP([2, 3, 2], "relu"), np.full((50, 2), 3e38, np.float32)
     for rows in x, x[0], x.astype(float):
-        with pytest.raises(InputError, match="far outside"):
-            net.predict(rows, out=rows)
+        for out in None, rows:
+            with pytest.raises(InputError, match="far outside"):
+                net.predict(rows, out=out)
 
 
 def test_a_step_that_diverges_leaves_the_fixed_point_formats_alone():
