@@ -73,6 +73,12 @@ class Io(Endpoint):
         return self.is_plc or self.is_board or ("heartbeat" in self.signals and self.scheme != "pi")
 
     @property
+    def times_out(self) -> bool:
+        """Whether something else sees to the outputs if nnedge dies. On MQTT, that is the broker's will."""
+        watched = self.heartbeat not in (None, "none") and self.scheme != "pi"
+        return watched or self.scheme in ("board", "mqtt", "mqtts")
+
+    @property
     def renews_outputs(self) -> bool:
         """Whether each heartbeat writes the outputs again. On MQTT, the device may have missed a command."""
         return self.heartbeat == "outputs" or self.scheme in ("board", "mqtt", "mqtts")

@@ -77,6 +77,11 @@ class Supervisor:
         return self.request == "auto" and self.programmer.parked
 
     @property
+    def parking(self) -> Array:
+        """Where the actuators are left when control ends."""
+        return self.limits.parked(self.pipeline.steady)
+
+    @property
     def bad_tags(self) -> dict[str, str]:
         """Why each reading is not believed."""
         return self.pipeline.frame.problems if self.pipeline.frame else {}
@@ -181,7 +186,7 @@ class Supervisor:
         if periods:
             self.pipeline.blindness.bad(periods)
         due = self.mode == "fault" and self.owes_safe and self.enabled
-        return Orders(self.limits.parked(self.pipeline.steady)) if due else None
+        return Orders(self.parking) if due else None
 
     def discard(self) -> None:
         """The orders came too late to be written, so the moves stay as they were."""
@@ -191,7 +196,7 @@ class Supervisor:
     def let_go(self) -> Orders:
         """The last orders before the loop ends."""
         self.request = "shadow"
-        return Orders(self.limits.parked(self.pipeline.steady))
+        return Orders(self.parking)
 
     def _drive(self, stale: bool) -> Orders:
         self.owes_safe = True
@@ -202,7 +207,7 @@ class Supervisor:
         actuators = self._actuators
         if self.parked and not self._parked:
             actuators.release()
-            return Orders(self.limits.parked(self.pipeline.steady), ack=True, heartbeat=True)
+            return Orders(self.parking, ack=True, heartbeat=True)
         if not (self._due and self.step):
             if self._now > self._beat_until:
                 self._drove = False
@@ -235,7 +240,7 @@ class Supervisor:
             self.pipeline.steady = None
             return Orders(heartbeat=self.mode in DRIVING and self.running and not stale)
         answer = self.mode == "fault" and reading.unanswered
-        return Orders(self.limits.parked(self.pipeline.steady) if self.owes_safe else None, ack=answer)
+        return Orders(self.parking if self.owes_safe else None, ack=answer)
 
     def _tell(self) -> None:
         alarms = self.alarms

@@ -23,7 +23,7 @@ _IDLE = 10.0  # seconds; a PLC may drop a connection that is idle for longer, wh
 _LONG_WAIT = 10.0  # seconds; to fail this slowly once more would only hold up the exit
 _ECHO = Event("serial-echo", "The serial line echoes our own bytes; they are dropped, and control goes on")
 _UNWATCHED = Event(
-    "no-time-out", "If nnedge dies or the cable is pulled, the outputs stay as they are", "warning"
+    "no-time-out", "If the computer dies or the cable is pulled, the outputs stay as they are", "warning"
 )
 
 

@@ -23,6 +23,7 @@ from nnedge.io.port import PortError
 from nnedge.records import Event, Reading
 from nnedge.runtime import host
 from nnedge.runtime.batches import Batches
+from nnedge.runtime.deadman import Deadman, write_last
 from nnedge.runtime.laboratory import Laboratory
 from nnedge.runtime.learner import Learner
 from nnedge.runtime.replay import replay_steps
@@ -35,7 +36,6 @@ Item = TypeVar("Item")
 RETRY = 0.2  # seconds between attempts to reach the plant
 SHORTEST_PULSE = 0.01  # seconds
 RECENT = 1000  # steps and events kept in memory, for the terminal and the page
-LAST_WRITE_ATTEMPTS = 3
 CLOCK_JUMP = 5.0  # seconds
 
 
@@ -78,7 +78,7 @@ class Loop:
         self.events: deque[tuple[int, float, Event]] = deque(maxlen=RECENT)
         self.switches = 0
         self.stopped = threading.Event()
-        self._link = link
+        self._link, self._deadman = link, Deadman(plant)
         self._deadline = max(3 * plant.process.period, io_of(plant).timeout)
         self._slack = 5 if io_of(plant).trigger else 1  # periods; with a trigger, a late scan loses no step
         self._trip, self._mode = self.supervisor.trip, self.supervisor.mode
@@ -170,6 +170,7 @@ class Loop:
             reading = self._link.read()
             self.reading = now, reading
             orders, periods = supervisor.scan(now, periods, reading), 0
+            self._deadman.owe(supervisor.parking if supervisor.owes_safe and supervisor.enabled else None)
             if supervisor.driving and time.monotonic() - now > self._deadline:
                 missed = True  # the moves answer readings that are too old
                 supervisor.discard()
@@ -226,24 +227,16 @@ class Loop:
             self.writer.add_event(*_append(self.events, event))
 
     def _leave_safe(self) -> None:
-        supervisor = self.supervisor
-        owed = supervisor.owes_safe or self._link.owes_safe
-        for attempts_left in reversed(range(LAST_WRITE_ATTEMPTS if owed else 0)):
-            try:
-                if not io_of(self.plant).enable or self._permitted():
-                    orders = supervisor.let_go()
-                    supervisor.wrote(orders, self._link.write(orders, last=True))
-                break
-            except (PortError, InputError) as error:
-                if not attempts_left:
-                    self.stop(Failure(f"the safe values could not be written: {error}"))
-        self._link.close()
-
-    def _permitted(self) -> bool:
+        supervisor, link = self.supervisor, self._link
         try:
-            return self._link.read().enabled
-        except PortError:
-            return self.supervisor.enabled
+            if supervisor.owes_safe or link.owes_safe:
+                orders, ask = supervisor.let_go(), bool(io_of(self.plant).enable)
+                if (written := write_last(link, orders, ask, supervisor.enabled)) is not None:
+                    supervisor.wrote(orders, written)
+        except Failure as error:
+            self.stop(error)
+        link.close()
+        self._deadman.dismiss()
 
 
 def _append(recent: deque[tuple[int, float, Item]], item: Item) -> tuple[float, Item]:

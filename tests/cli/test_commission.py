@@ -91,6 +91,14 @@ def test_a_setpoint_is_put_back_after_ctrl_c_unless_an_operator_has_moved_it(ove
     assert ("has put oven setpoint at 60" in oven.log) == bool(operators)
 
 
+def test_a_setpoint_is_put_back_after_a_kill(oven):
+    with oven.started("commission", "--bounds", "oven=85:115", "--yes") as process:
+        assert any(setpoint != 100 for setpoint in under_its_pid(oven, process))
+        process.kill()
+        eventually(lambda: "nnedge has died" in oven.log)
+    assert oven.plc[SETPOINT] == 100
+
+
 def test_it_steps_the_setpoint_of_a_pid_that_keeps_its_valve(oven):
     plc = oven.plc
     with oven.started("commission", "--bounds", "oven=85:115", "--yes") as process:
