@@ -101,3 +101,15 @@ bool image_commit(uint16_t size, model_check *model_suits) {
     board_erase_slot(other_slot(spare));
     return true;
 }
+
+uint32_t image_note(void) {
+    uint32_t note;
+    fetch(&note, spare, WORD);
+    return note;
+}
+
+void image_keep_note(uint32_t note) {
+    staged_size = 0;
+    board_erase_slot(spare);
+    if (note != NO_NOTE) board_write_storage(spare, note);
+}

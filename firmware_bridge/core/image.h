@@ -43,4 +43,9 @@ uint8_t image_staged_byte(uint16_t offset);
 /* Makes the staged image the one that loads, unless it is not whole or does not suit this board. */
 bool image_commit(uint16_t size, model_check *model_suits);
 
+/* Between flashes, the spare slot's first word can keep a note. Its top byte must not be the magic's. */
+#define NO_NOTE 0xFFFFFFFFul
+uint32_t image_note(void);
+void image_keep_note(uint32_t note);
+
 #endif

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from functools import cache
 
 import numpy as np
@@ -161,6 +162,30 @@ def test_a_trip_stops_it_until_it_is_reset(desktop):
     assert desktop.registers.status().state == State.TRIPPED
     desktop.registers.write(STATE, [State.WAITING])
     assert master.step(good) != SAFE
+
+
+@pytest.mark.parametrize("kind", ["desktop", "microbit"])
+@pytest.mark.parametrize("way_out", ["reset", "flash"])
+def test_a_trip_outlasts_a_restart(request, kind, way_out):
+    board, plant = request.getfixturevalue(kind), altered(REBAR, {"controlled": {"Ts": {"trip": (400, 900)}}})
+    with nullcontext(board.registers) if kind == "desktop" else connected(board) as registers:
+
+        def restarted():
+            registers.status()  # an answer shows that the turn which stored the trip is over
+            board.restart()
+            return registers.status()
+
+        master = controlling(registers, plant)
+        good = readings(master, Rebar())
+        master.step([19000, *good[1:]])
+        status = restarted()
+        assert (status.state, status.tripped_reading) == (State.TRIPPED, 19000)
+        assert master.step(good) == SAFE
+        if way_out == "reset":
+            registers.write(STATE, [State.WAITING])
+        else:
+            controlling(registers, plant)
+        assert master.step(good) != SAFE and restarted().state == State.WAITING
 
 
 def test_it_honours_enable_and_takes_no_move_from_a_host(desktop):
