@@ -25,6 +25,7 @@ class Regulator:
     outputs: list[str]
     law: NDArray[np.int32] | None = None  # of a dynamic process: what csrc/core/nn_inverse.h calls params
     safe: Array | None = None  # its moves before any is known
+    limits: Limits | None = None  # of a static law's moves
     trained: float = 0.0  # when, if it comes from a state folder
 
     @property
@@ -57,7 +58,7 @@ def regulator_of(plant: Plant, engine: Any) -> Regulator:
         inputs = results + moves + conditions + setpoints
         return Regulator(network, inputs, moves, engine.inverse_params, Limits(plant).resting)
     if plant.control.law == "inverse":
-        return Regulator(network, conditions + setpoints, moves)
+        return Regulator(network, conditions + setpoints, moves, limits=Limits(plant))
     return Regulator(network, conditions + moves, results)
 
 

@@ -9,6 +9,7 @@ import jinja2
 import numpy as np
 from numpy.typing import NDArray
 
+from nnedge.control.limits import Limits
 from nnedge.deploy.regulator import Regulator, opened
 from nnedge.kernel import CORE_SOURCES
 from nnedge.networks.fixed import FixedMLP
@@ -34,12 +35,15 @@ def write_c(regulator: Regulator, folder: Path) -> None:
         inputs, outputs = network.scaling
         kernel += ["nn_float.c", "nn_float.h", "nn_activation.inc"]
     rows = rows.astype(np.float32).astype(np.float64)
-    answers = network.predict(rows)
+    answers, limits = network.predict(rows), regulator.limits
+    if limits:
+        answers = limits.clip(answers)
     values = {
         "shape": network.shape,
         "fixed": isinstance(network, FixedMLP),
         "law": regulator.law,
         "safe": regulator.safe,
+        "limits": limits and _limit_values(limits),
         "state_size": regulator.state_size,
         "inputs": regulator.inputs,
         "outputs": regulator.outputs,
@@ -78,6 +82,11 @@ def _fixed_values(network: FixedMLP, rows: Array) -> dict[str, Any]:
         "row_words": words,
         "answer_words": network.predict_words(words),
     }
+
+
+def _limit_values(limits: Limits) -> dict[str, Array]:
+    steps = np.minimum(limits.max_step, limits.high - limits.low)
+    return {"lowest": limits.low, "highest": limits.high, "max_steps": steps, "safe_moves": limits.resting}
 
 
 def _float_values(network: MLP) -> dict[str, Any]:

@@ -59,7 +59,9 @@ def write_onnx(regulator: Regulator, path: Path) -> None:
         signal = graph.add("Gemm", signal, matrix[:-1], matrix[-1])
         if activation.name != "linear":
             signal = graph.add(_OPERATORS[activation.name], signal)
-    graph.add("Add", graph.add("Mul", saturated(signal, 1), outputs.scale), outputs.offset)
+    signal = graph.add("Add", graph.add("Mul", saturated(signal, 1), outputs.scale), outputs.offset)
+    if limits := regulator.limits:
+        graph.add("Min", graph.add("Max", signal, limits.low), limits.high)
     graph.nodes[-1].output[0] = "outputs"
 
     ends = (

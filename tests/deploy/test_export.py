@@ -1,11 +1,12 @@
 import ctypes
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
 import pytest
 
-from nnedge.config import read_plant
+from nnedge.config import Plant, read_plant
 from nnedge.control.build import build_engine
 from nnedge.deploy.regulator import Regulator, regulator_of
 from nnedge.deploy.to_c import write_c
@@ -15,6 +16,7 @@ from nnedge.kernel import lib
 from nnedge.networks.mlp import MLP
 from nnedge.networks.network import Scaling
 from nnedge.records import Situation
+from nnedge.sim.lines import Rebar
 from nnedge.sim.loops import Exchanger
 from nnedge.store import Models, Store
 from tests.rigs import need
@@ -127,6 +129,29 @@ def assert_freestanding(folder):
 @pytest.mark.parametrize("fixed", [False, True])
 def test_it_needs_no_c_library(tmp_path, fixed):
     write_c(example("linear path", fixed), tmp_path)
+    assert_freestanding(tmp_path)
+
+
+@pytest.mark.parametrize("fixed", [False, True])
+def test_a_static_law_keeps_range_and_max_step(tmp_path, fixed):
+    tables = Rebar.plant.model_dump(exclude_unset=True)
+    tables["manipulated"]["Qy"] |= {"range": [-55, -45], "safe": -54, "max_step": 1}
+    plant = Plant.model_validate(tables | {"control": {"law": "inverse"}})
+    network = example("paper", fixed).network
+    regulator, rows = regulator_of(plant, SimpleNamespace(regulator_network=network)), rows_for(network)
+    write_c(regulator, tmp_path)
+    write_onnx(regulator, tmp_path / "model.onnx")
+    built, bare = library(tmp_path), network.predict(rows.astype(float))
+    assert built.main() == 0 and not ((bare > -56) & (bare < -44)).all()
+    in_onnx = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"inputs": rows})[0]
+    for answers in (through(built.nnedge_model_predict, rows, 1), in_onnx):
+        assert answers == pytest.approx(bare.clip(-55, -45), abs=0.02)
+    moves, last = np.full(1, np.nan, np.float32), -54
+    rows[::5, 0] = np.nan
+    for row, wanted in zip(rows, bare.clip(-55, -45)[:, 0], strict=True):
+        built.nnedge_model_move(row.ctypes, moves.ctypes)
+        last = last if np.isnan(row[0]) else np.clip(wanted, last - 1, last + 1)
+        assert moves[0] == pytest.approx(last, abs=0.02)
     assert_freestanding(tmp_path)
 
 
