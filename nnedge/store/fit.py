@@ -8,6 +8,7 @@ from nnedge.config import Plant
 from nnedge.records import Path
 
 LEAST_SHARED = 0.2  # of what a tag covered in the history: so much must lie within a new range
+MOST_MISREAD = 0.25  # of that too: a conversion that shifts its numbers further is no mere calibration
 MOST_WIDENED = 20  # times: an actuator's range that grows more has gone to another scale
 
 
@@ -26,9 +27,9 @@ def shape_of(plant: Plant) -> dict[str, Any]:
     }
 
 
-def conversions_of(plant: Plant) -> dict[str, list[float]]:
+def conversions_of(plant: Plant) -> dict[str, list[Any]]:
     """How each tag's raw value becomes an engineering one, where plant.toml has an address to say it of."""
-    return {name: [tag.scale, tag.offset] for name, tag in plant.tags.items() if tag.address}
+    return {name: [tag.scale, tag.offset, tag.address] for name, tag in plant.tags.items() if tag.address}
 
 
 def differences(
@@ -46,12 +47,18 @@ def differences(
         unit, (low, high) = then["scales"][name]["unit"], then["scales"][name]["range"]
         if unit and tag.unit and unit != tag.unit:
             yield f"the unit of {name} was {unit!r} and is now {tag.unit!r}"
+        least, most = history.get(name, (low, high))
+        scale, offset, *address = conversions.get(name, (tag.scale, tag.offset))  # older models lack the last
+        misread = max(abs((end - offset) / scale * tag.scale + tag.offset - end) for end in (least, most))
+        converted = (scale, offset) != (tag.scale, tag.offset)
+        if converted and address == [tag.address] and misread > MOST_MISREAD * (most - least):
+            was, is_now = f"{scale:g} and {offset:g}", f"{tag.scale:g} and {tag.offset:g}"
+            yield f"the scale and offset of {name} were {was} and are now {is_now}, which is another scale"
+            continue
         if (low, high) == tag.range:
             continue
         edit = f"the range of {name} was {low:g} to {high:g} and is now {tag.range[0]:g} to {tag.range[1]:g}"
-        least, most = history.get(name, (low, high))
         shared = min(most, tag.range[1]) - max(least, tag.range[0])
-        converted = conversions.get(name) not in (None, [tag.scale, tag.offset])
         if shared <= 0 < most - least or (name in history and shared < LEAST_SHARED * (most - least)):
             yield f"{edit}, which leaves out its history, {least:.4g} to {most:.4g}"
         elif converted or (name in plant.manipulated and tag.span > MOST_WIDENED * (high - low)):

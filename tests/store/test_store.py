@@ -83,16 +83,19 @@ def test_another_scale_or_sign_is_refused_but_narrower_limits_are_not(store):
             edited(**keys).load()
 
 
-def test_a_range_that_changes_with_its_conversion_is_another_scale(store):
+def test_a_conversion_that_changes_what_the_numbers_mean_is_another_scale(store):
     def plant(**keys):
         tables = Rebar.plant.model_dump(exclude_unset=True)
         tables["manipulated"]["Qy"] |= {"address": "holding:0:int16"} | keys
         return Plant.model_validate(tables)
 
     train(store, plant())
-    assert Models(store, plant(scale=0.1)).load().model  # a new register for the same flow
-    with pytest.raises(InputError, match="another scale"):
-        Models(store, plant(scale=2, range=[40, 1040])).load()
+    assert Models(store, plant(scale=0.1, address="holding:9:int16")).load().model  # the same flow
+    assert Models(store, plant(scale=1.01, offset=-2)).load().model  # a calibration
+    moved = {"address": "holding:9:int16", "range": [40, 1040]}
+    for keys in ({"scale": 2} | moved, {"scale": 0.5}, {"scale": -1, "offset": 540}, {"offset": 200}):
+        with pytest.raises(InputError, match="another scale"):
+            Models(store, plant(**keys)).load()
 
 
 def test_a_model_keeps_its_intervals_and_its_verdict(store):
