@@ -20,6 +20,7 @@ from nnedge.control.programs.programmer import Programmer
 from nnedge.control.sequencing import MAX_WAITING
 from nnedge.records import Array, Event, Mvs, Orders, Path, Reading, finite
 
+PROMPT_PERIODS, PROMPT_SECONDS = 5, 0.5  # a PLC may not have waited for an ack that took longer than both
 STALE = "the PLC's program has stopped or restarted"
 NO_STEP = "No control step has come for too long, so the heartbeat has stopped"
 
@@ -52,7 +53,8 @@ class Supervisor:
         self._drove = False  # the actuators stand where our moves put them
         self._interrupted = False  # the link has failed since the latest step
         self._parked = False  # the safe values have gone out for a program that is not under way
-        self._latency = 0
+        self._latency = self._kept_waiting = 0  # periods; the second from the scan before the trigger's
+        self._seen_applied = self._rows.continuous or all(tag.readback for tag in plant.manipulated.values())
         self._dv_beyond: str | None = None
         self._now, self._beat_until = 0.0, inf  # without a fresh move, the heartbeat ends then
 
@@ -120,6 +122,7 @@ class Supervisor:
     def scan(self, now: float, periods: int, reading: Reading) -> Orders:
         """`periods` have passed since the last scan. After writing the orders, call `wrote` or `lost`."""
         before, self._now = self._actuators.position, now
+        self._kept_waiting = periods * reading.unanswered
         self.enabled, self.running = reading.enabled, reading.running
         self._actuators.locate(reading.manipulated, reading.resolution, reading.held)
         self._follow_setpoints(reading.setpoints)
@@ -166,6 +169,10 @@ class Supervisor:
             self._due, self._drove = False, self._drove or orders.ack
             if orders.ack:
                 self._latency, self._beat_until = latency, self._now + self._rows.bearable
+                if self._kept_waiting and not (
+                    self._seen_applied or self._is_prompt(self._kept_waiting + latency)
+                ):
+                    self._rows.open = None  # nothing will show which move made this part
         else:
             self.owes_safe, self.pipeline.steady = False, None
             where = "to the PLC" if np.isnan(orders.moves).all() else "at their safe values"
@@ -197,6 +204,9 @@ class Supervisor:
         """The last orders before the loop ends."""
         self.request = "shadow"
         return Orders(self.parking)
+
+    def _is_prompt(self, periods: int) -> bool:
+        return periods <= max(PROMPT_PERIODS, PROMPT_SECONDS / self.plant.process.period)
 
     def _drive(self, stale: bool) -> Orders:
         self.owes_safe = True

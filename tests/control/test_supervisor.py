@@ -251,6 +251,14 @@ def test_a_part_that_came_while_the_plc_was_stale_gets_its_own_move():
     assert bench.scan(advance=0, alive=1, d=40, unanswered=True).ack and bench.writes == [50, 35]
 
 
+@pytest.mark.parametrize(("readback", "periods", "learnt"), [(None, 5, 2), (None, 6, 1), ("x", 6, 2)])
+def test_a_part_whose_ack_was_late_is_learnt_only_with_a_readback(readback, periods, learnt):
+    bench = Bench(u={"readback": readback})
+    for late in (1, periods, 1):
+        bench.scan(periods=late, advance=1, unanswered=True)
+    assert len(bench.law.samples) == learnt
+
+
 def test_the_first_part_after_an_outage_is_not_learnt_from():
     bench = Bench()
     bench.scan()
