@@ -43,9 +43,13 @@ class Engine(Protocol):
 
 
 @runtime_checkable
-class Feedforward(Protocol):
-    """An engine that answers a DV at once, and so must not be shown a false one."""
+class KnowsJumps(Protocol):
+    """An engine that knows how far a true reading may go in one period."""
 
     @property
     def dv_jumps(self) -> list[float]:
         """Each DV's largest change from one row of the history to the next."""
+
+    @property
+    def steepness(self) -> Array:
+        """(CVs, MVs): the largest change in one period that a unit step causes, or zero if it is unknown."""

@@ -11,7 +11,7 @@ import numpy as np
 from nnedge.config import Plant
 from nnedge.config.pulses import pulsed
 from nnedge.control.alarms import LINGER, Alarms
-from nnedge.control.engine import Engine, Feedforward
+from nnedge.control.engine import Engine, KnowsJumps
 from nnedge.control.guards.loop import LoopGuard
 from nnedge.control.guards.sensors import BadShare, Validator, trip_of
 from nnedge.control.inference import Inference
@@ -65,8 +65,12 @@ class Pipeline:
     def use(self, engine: Engine, paths: Sequence[Path]) -> None:
         plant, self.engine = self.plant, engine
         usual = [LEAST_JUMP * tag.span if self.rows.continuous else inf for tag in plant.controlled.values()]
-        usual += engine.dv_jumps if isinstance(engine, Feedforward) else [inf] * len(plant.disturbances)
-        self.validator = Validator(plant, usual)
+        if isinstance(engine, KnowsJumps):
+            self.validator = Validator(plant, usual + engine.dv_jumps)
+            for sensor, row in zip(self.validator.cvs, engine.steepness, strict=True):
+                sensor.steepness = row
+        else:
+            self.validator = Validator(plant, usual + [inf] * len(plant.disturbances))
         paths = self.inference.use(engine, paths) if self.inference else paths
         self.guard = LoopGuard(plant, paths, self.validator.cvs, self._alarms)
 
@@ -123,6 +127,8 @@ class Pipeline:
         if acting:
             decision = self.guard.amend(number, decision, mvs.present)
             self.steady = decision.steady
+            if self._spare and frame.problems and decision.forecast is not None:
+                self.trip = self._estimate_beyond(frame, decision.forecast[0])
         if mvs.held is not None:
             decision.moves = np.where(mvs.held, mvs.present, decision.moves)
         mode = self.mode(request)
@@ -195,6 +201,13 @@ class Pipeline:
         told = f"Control goes on by the model's estimate: {'; '.join(problems[name] for name in failed)}"
         self._alarms.update("sensor-out", told)
         return {name: problem for name, problem in problems.items() if name not in failed}
+
+    def _estimate_beyond(self, frame: Frame, estimates: Array) -> str | None:
+        """A CV that is steered by its estimate also trips by it."""
+        spared = self._spare.intersection(frame.problems)
+        values = np.where([name in spared for name in self.plant.controlled], estimates, nan)
+        beyond = trip_of(self.plant.controlled, values.tolist())
+        return beyond and f"{beyond}, by the model's estimate"
 
     def _finish_row(
         self, number: int, frame: Frame, mvs: Mvs, applied: Array, row: int | None, before: Array | None

@@ -184,6 +184,18 @@ def test_a_sensor_that_is_not_required_may_fail_and_return():
     assert not unit.run(30, {"y": None, "z": None})[-1, 2:].any()
 
 
+@pytest.mark.parametrize("position", [None, 100])
+def test_a_sensor_that_has_failed_trips_by_its_estimate(position):
+    unit = Unit(z={"setpoint": 35, "required": False, "trip": [-10, 45]}, b={"safe": "hold"})
+    unit.run(100)
+    for _ in range(60):
+        unit.run(1, {"z": None}, position and {"b": position})
+        if trip := unit.controller.decision.trip:
+            assert "by the model's estimate" in trip and 44 < unit.values[1] < 50
+            break
+    assert bool(trip) == bool(position)
+
+
 @kinds
 def test_an_actuator_may_go_to_manual_outside_its_range_and_return(kind):
     unit = Unit(kind, z={"setpoint": 60, "priority": 2}, b={"range": [0, 60], "max_step": 2})

@@ -111,6 +111,15 @@ class DynamicEngine:
             return [float(jump) for jump in self._trained.dv_jumps]
         return [inf] * len(self._plant.disturbances)
 
+    @property
+    def steepness(self) -> Array:
+        if not self._trained:
+            return np.zeros((len(self._plant.controlled), len(self._plant.manipulated)))
+        scales = self._trained.scales
+        return np.asarray(
+            abs(np.diff(scales.local_rises, axis=1, prepend=0)).max(axis=(0, 1)) / scales.stroke
+        )
+
     def observe(self, sample: Sample) -> None:
         if self._trained and not self._plain:
             self._trained.observe(sample)

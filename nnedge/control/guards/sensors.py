@@ -66,9 +66,11 @@ class CvSensor(Sensor):
         super().__init__(name, plant.tags[name], usual_jump)
         self._recent = FIRST_CHANGES * self.tag.span
         self.noise = 0.0  # a standard deviation
+        self._heard = 0.0  # the share of the noise's memory that is filled
         self.count = 0.0  # the smallest change yet seen
         self.explained = 0.0  # the change in one step that recent moves and loads could cause
         self.gains = np.zeros(len(plant.manipulated))  # of the MVs, where they are known
+        self.steepness = np.zeros(len(plant.manipulated))  # the most that a unit of each does in one step
         self._patience = plant.guards.bad_steps
         self._moved = MOVED * np.array([tag.span for tag in plant.manipulated.values()])
         self._slope = self._last_change = 0.0  # the latter is never zero, once there was one
@@ -93,7 +95,8 @@ class CvSensor(Sensor):
         change = value - self.value
         if not abs(change) > JUMP_RATIO * self._recent:
             return False
-        usual = max(self.usual_jump, JUMP_SIGMAS * self.noise, JUMP_COUNTS * self.count, self.explained)
+        noise = self.noise / (self._heard or 1)
+        usual = max(self.usual_jump, JUMP_SIGMAS * noise, JUMP_COUNTS * self.count, self.explained)
         return min(abs(change), abs(change - self._slope)) > max(JUMP_RATIO * self._recent, usual)
 
     def accept(self, value: float, mvs: Array) -> str | None:
@@ -106,6 +109,7 @@ class CvSensor(Sensor):
             self._recent = size if size < bend else bend
         turn = 0.0 if change * slope >= 0 else size if size < abs(slope) else abs(slope)
         self.noise += NOISE_RATE * (SIGMAS_PER_TURN * turn - self.noise)
+        self._heard += NOISE_RATE * (1.0 - self._heard)
         if change:
             if size < self.count or not self.count:
                 self.count = size

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from math import exp, inf, isnan, nan
-from operator import mul
+from operator import mul, sub
 
 import numpy as np
 
@@ -18,6 +18,7 @@ WINDOW = 5  # readings, which outvote a spike or two
 SCATTER_MEMORY, UNUSUAL = 15, 4  # settling times; and times the scatter: an error that loads do not explain
 CLEAR = 4  # bands
 LATE = 1.25  # times the dead time: when an answer is due
+STEEPER = 2  # times the change in one period that the model expects: less than that is no jump
 REACH = 2  # times the width between the trip limits
 MINOR = 0.1  # of the strongest MV's effect: a weaker one does not count
 LEAST_UNKNOWN_LAG = 15  # periods, without a model
@@ -56,8 +57,10 @@ class Trend:
         self.by_part = plant.process.kind == "static"
         self._smoothing = 0.25 if self.lag > 8 else 0.5
         self.lag_rate = 1 if self.by_part else 1 - exp(-1 / self.lag)
-        self._first_rise = self.effect * 2 * self.lag_rate  # the most that a push does in one period
-        self._fading = 1 - 1 / (self.delay + 5)
+        steepest = np.maximum(abs(sensor.gains) * self.lag_rate, sensor.steepness)
+        self._mv_rises: list[float] = (STEEPER * steepest).tolist()
+        self._load_rise, self._fading = STEEPER * self.effect * self.lag_rate, 1 - 1 / (self.delay + 5)
+        self._rises = deque([0.0], maxlen=int(self.delay) + 1)  # what each change in transit may do at once
         self.window = 1 if self.by_part else WINDOW
         self._values: deque[float] = deque(maxlen=self.window)
         self.in_transit: deque[tuple[float, float]] = deque(  # each period's push and load, until it is due
@@ -96,14 +99,16 @@ class Trend:
 
     def follow_mvs(self, mvs: list[float]) -> None:
         if not isnan(push := sum(map(mul, self.mv_weights, mvs))):
-            rise, faded = abs(push - self.push) * self._first_rise, self._fading * self.sensor.explained
-            self.sensor.explained, self.push, self.mvs = rise if rise > faded else faded, push, mvs
+            # Moves that cancel in the end need not do so on the way.
+            self._rises.append(sum(map(mul, self._mv_rises, map(abs, map(sub, mvs, self.mvs)))))
+            self.sensor.explained = max(self._fading * self.sensor.explained, *self._rises)
+            self.push, self.mvs = push, mvs
 
     def follow_dvs(self, dvs: list[float], periods: int) -> None:
         load = sum(map(mul, self.dv_weights, dvs)) if dvs else 0
         if load != self.load and not isnan(load):
-            if (rise := abs(load - self.load) * self._first_rise) > self.sensor.explained:
-                self.sensor.explained = rise
+            if (rise := abs(load - self.load) * self._load_rise) > self._rises[-1]:
+                self._rises[-1] = rise
             self.load = load
         transit, rate = self.in_transit, self.lag_rate
         if isnan(self.felt_push + self.felt_load):
