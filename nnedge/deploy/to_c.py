@@ -37,7 +37,7 @@ def write_c(regulator: Regulator, folder: Path) -> None:
     rows = rows.astype(np.float32).astype(np.float64)
     answers, limits = network.predict(rows), regulator.limits
     if limits:
-        answers = limits.clip(answers)
+        answers = answers.clip(limits.low, limits.high)
     values = {
         "shape": network.shape,
         "fixed": isinstance(network, FixedMLP),
