@@ -57,9 +57,17 @@ async function refreshStatus() {
     throw error;
   });
   if (status && fresh.instance !== status.instance) return location.reload(); // its tags may have changed
-  const wanted = Math.max(300 * fresh.period, 50 * fresh.pace, 20 * (fresh.keep_alive ?? 0));
-  if (!status) $("#window").value = [60, 600, 3600, 28800].find((seconds) => seconds >= wanted) ?? 86400;
+  if (!status) queueMicrotask(begin);
   show(fresh);
+}
+
+// The other parts need the first status.
+function begin() {
+  const wanted = Math.max(300 * status.period, 50 * status.pace, 20 * (status.keep_alive ?? 0));
+  $("#window").value = [60, 600, 3600, 28800].find((seconds) => seconds >= wanted) ?? 86400;
+  keep(listNewEvents);
+  keep(() => (document.hidden ? null : refreshProgram()));
+  keep(() => (document.hidden ? null : refreshTrends(status)));
 }
 
 async function listNewEvents() {
@@ -80,6 +88,3 @@ $("#site").hidden = !/\/loops\/[^/]+\/$/.test(location.pathname);
 new ResizeObserver(() => document.documentElement.style.setProperty("--top", `${$("#top").offsetHeight}px`)).observe($("#top"));
 setInterval(showStaleness, 500);
 keep(refreshStatus);
-keep(() => status && listNewEvents());
-keep(() => (document.hidden ? null : refreshProgram()));
-keep(() => (status && !document.hidden ? refreshTrends(status) : null));

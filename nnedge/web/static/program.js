@@ -52,7 +52,7 @@ async function fetchAndDraw() {
   due = Date.now() + Math.max(active() ? Math.min(1000 * status.period, 10000) : 30000, 1000, 20 * (Date.now() - began));
 }
 
-export const refreshProgram = () => (status && !$("#program").hidden && Date.now() >= due ? fetchAndDraw() : null);
+export const refreshProgram = () => (!$("#program").hidden && Date.now() >= due ? fetchAndDraw() : null);
 
 async function start(change) {
   const name = menu.value, hours = $("#start input").valueAsNumber || 0, word = await outlook().catch(() => null);
