@@ -13,7 +13,7 @@ TARGETS: dict[tuple[int, ...], tuple[float | None, ...]] = {
     (16, 32, 32, 2): (6, 1, 1.3),
     (32, 128, 128, 4): (4, 1, 1),
 }
-BATCH = 4096
+BATCH, FEW = 4096, 16
 
 
 def main() -> None:
@@ -25,6 +25,8 @@ def main() -> None:
             compare(f"{net.shape} one row", best["ours"], "LiteRT", best["LiteRT"], 1.5)
             compare(f"{net.shape} one row, out=", best["out"], "LiteRT", best["LiteRT"], 2.5)
         compare(f"{net.shape} one row", best["ours"], "onnxruntime", best["onnxruntime"], row_target)
+        best = _race(net, FEW, 0.2)
+        compare(f"{net.shape} {FEW} rows", best["ours"], "LiteRT", best["LiteRT"])
         best = _race(net, BATCH, 0.8 if named else 0.2)
         for runtime, target in zip(("LiteRT", "onnxruntime"), batch_targets, strict=True):
             compare(f"{net.shape} {BATCH:,} rows", best["ours"], runtime, best[runtime], target)
