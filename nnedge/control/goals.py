@@ -3,6 +3,7 @@
 from statistics import NormalDist
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nnedge.config import Plant
 from nnedge.kernel import Struct, lib, pointer
@@ -33,7 +34,7 @@ class Goals:
             outputs=len(cvs),
             trips=plant.trips,
             limits=plant.limits,
-            priorities=np.unique([tag.priority for tag in cvs], return_inverse=True)[1].astype(np.int32),
+            priorities=ranks(plant),
             tolerances=tolerances,
             strokes=self.strokes,
             seen=seen.copy(),
@@ -100,6 +101,12 @@ class Goals:
             verdicts[lib.NN_SHORT],
             lost if any(lost.flat) else None,
         )
+
+
+def ranks(plant: Plant) -> NDArray[np.int32]:
+    """Each CV's priority, counted from 0 for the first."""
+    priorities = [tag.priority for tag in plant.controlled.values()]
+    return np.unique(priorities, return_inverse=True)[1].astype(np.int32)
 
 
 def narrowed(bounds: Array, margins: Array) -> Array:

@@ -68,13 +68,10 @@ class Inference:
 
     def for_engine(self, situation: Situation) -> Situation:
         seen = situation.copy()
-        seen.controlled, seen.disturbances, seen.doubt = (
-            seen.controlled.copy(),
-            self._loads,
-            np.zeros(self._cvs),
-        )
+        seen.disturbances, seen.doubt = self._loads, np.zeros(self._cvs)
         seen.doubt[self.places] = np.fmax([each.deviation for each in self.results.values()], 0)
         if not self._sensor:  # a step test records its rows whether or not a result has come
+            seen.controlled = seen.controlled.copy()
             seen.controlled[self.places] = 0
         return seen
 

@@ -113,9 +113,8 @@ def _roll_out(
             # Wear moves the inputs that a setpoint needs, but not the setpoints that are wanted.
             setpoints = np.where(model.integrating, levels, scales.model.settled(inputs))
         elif k % hold == hold // 4:
-            process.move_offsets[:] = (
-                0.7 * process.move_offsets + rng.uniform(-WEAR, WEAR, moves) * scales.stroke
-            )
+            process.move_offsets *= 0.7
+            process.move_offsets += rng.uniform(-WEAR, WEAR, moves) * scales.stroke
         elif k % hold == hold // 2:
             row[moves:] = inputs[moves:]
         readings, applied = process.output + noises[k], row[:moves]

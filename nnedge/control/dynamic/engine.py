@@ -56,7 +56,6 @@ class DynamicEngine:
             )
         self._limits, self._predictive = Limits(plant), plant.control.law == "predictive"
         self._reset, self._tester = ExternalReset(plant), Tester(plant)
-        self._learnable = True
         self._trained: Trained | None = None
         self._ripple: Ripple | None = None
         self._plain: PidLaw | Neuron | None = None  # a law that needs no model to choose a move
@@ -124,7 +123,7 @@ class DynamicEngine:
         if self._trained and not self._plain:
             self._trained.observe(sample)
         elif isinstance(self._plain, Neuron):
-            self._learnable = sample.learnable
+            self._plain.learning = sample.learnable
 
     def decide(self, situation: Situation) -> Decision:
         if self._plain:
@@ -224,8 +223,6 @@ class DynamicEngine:
     def _feed_back(self, law: PidLaw | Neuron, situation: Situation, halvings: int) -> Array:
         """A law with no model has no plan, so a loop with no reading relaxes toward its steady move."""
         moves = law.move(situation, halvings)
-        if isinstance(law, Neuron) and not self._learnable:
-            law.unlearn()
         if finite(moves):
             self._blind_for = 0
             return moves

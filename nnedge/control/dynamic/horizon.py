@@ -7,7 +7,7 @@ from nnedge.config import Plant
 from nnedge.control.dynamic.estimator import Estimator
 from nnedge.control.dynamic.ripple import calming
 from nnedge.control.dynamic.scales import Scales
-from nnedge.control.goals import TRIP_SIGMAS, narrowed
+from nnedge.control.goals import TRIP_SIGMAS, narrowed, ranks
 from nnedge.kernel import Struct, lib
 from nnedge.records import Array, Flags, Situation, Target
 
@@ -29,7 +29,6 @@ FOCUS = 1.5  # on a course: dead times at which an error's weight halves
 URGENCY, MOST_URGENCY = 0.4, 50  # its first weight, if the whole horizon were in focus, and at the most
 DETUNED = 0.03  # times the weight of errors on a course, for each rung of detuning
 TARGET_WEIGHT = 3  # on the square of the plan's end from an MV's steady-state target
-
 UNSTEERED = 1e-9  # of a zone's weight, for a CV that no MV is sure to move: the solver needs one above zero
 
 
@@ -146,8 +145,7 @@ class Steering:
         model, steered = scales.model, scales.model.steered
         tightness = scales.span / scales.tolerances(plant) * steered
         self._weights = steered * np.maximum(tightness / (tightness.max() or 1), LEAST_WEIGHT) / scales.span
-        self._aimless = np.isnan(plant.setpoints)
-        self._priorities = np.array([tag.priority for tag in plant.controlled.values()])
+        self._aimless, self._outranked = np.isnan(plant.setpoints), ranks(plant) > 0
         self._trips = narrowed(plant.trips, TRIP_SIGMAS * rounding)
         self._limits = np.clip(plant.limits, *self._trips)
         per_span = np.where(steered, 1, UNSTEERED) / scales.span
@@ -176,14 +174,12 @@ class Steering:
         if regime != self._regime:
             self._regime = regime
             self._reweigh(target)
-        self.aims[...], self.target[...] = (
-            np.where(self._at_target, target.results, target.zone),
-            target.moves,
-        )
+        self.aims[...] = np.where(self._at_target, target.results, target.zone)
+        self.target[...] = target.moves
 
     def _reweigh(self, target: Target) -> None:
         missed = target.short | target.yields
-        lesser = missed & (self._priorities > self._priorities.min()) if missed.all() else missed
+        lesser = missed & self._outranked if missed.all() else missed
         # A CV with only limits is left free, until it rests on one. That is then its setpoint.
         steered = ~self._aimless | target.binds | target.yields
         self.error_weight[:] = self._weights * steered * np.where(lesser & ~target.binds, GIVEN_WAY, 1)

@@ -55,7 +55,7 @@ class Neuron:
         self._noise, self._resolution, self._heard = 1e-3 * reading.span, 5e-3 * reading.span, 0
         self._lobes: deque[Lobe] = deque(maxlen=3)
         self._lesson: deque[Array] = deque(maxlen=1)  # the newest change of the weights' logarithms
-        self._number = -inf
+        self._number, self.learning = -inf, True
         self._reading = self._setpoint = self._slope = 0.0
 
     def restart(self) -> None:
@@ -78,6 +78,8 @@ class Neuron:
             self._watch(setpoint - reading, abs(kick) > 10 * self._noise, situation.applied.item())
         else:
             self._lobes.clear()
+        if not self.learning:
+            self._lesson.clear()
         inputs = setpoint - reading, kick - slope, -bend
         return situation.applied + float(self._sign * self.weights @ inputs / 2**halvings)
 
@@ -85,10 +87,6 @@ class Neuron:
         """Apply what the last lobe taught. The control step itself never changes a weight."""
         with suppress(IndexError):
             self.restore({"weights": self.weights * np.exp(self._lesson.pop())})
-
-    def unlearn(self) -> None:
-        """Drop the lesson that waits, since learning is off."""
-        self._lesson.clear()
 
     def _listen(self, slope: float, bend: float) -> None:
         """Noise is the running median of the second difference, adapted too slowly to include a swing."""

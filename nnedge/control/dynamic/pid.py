@@ -30,11 +30,9 @@ class Pid:
     def soften(self, halvings: int) -> None:
         """Use the gain that was given, halved so many times."""
         if more := halvings - self._halvings:
-            self._gain, self._reset, self._halvings = (
-                self._gain / 2**more,
-                self._reset * SLOWER**more,
-                halvings,
-            )
+            self._gain /= 2**more
+            self._reset *= SLOWER**more
+            self._halvings = halvings
             self.restart()
 
     def move(
@@ -56,10 +54,9 @@ class Pid:
         direct = self._gain * (self._weight * setpoint - reading - self._rate * slope) + feed
         if fresh:
             self._bias, push = applied - direct, self._gain * (setpoint - reading)
+            # A stop hides the push. In the integral it would lift the actuator off too soon.
             if applied <= self.stops[0] if push < 0 else applied >= self.stops[1]:
-                self._bias += (
-                    push  # the stop hides it; in the integral it would lift the actuator off too soon
-                )
+                self._bias += push
         else:  # what a limit cut off the last move drains from the integral; what others did goes at once
             self._bias += (applied - self._direct - self._bias) / (max(self._reset, 1) if in_charge else 1)
             # A gap between readings is dead time too, for which the integral time is lengthened.

@@ -9,6 +9,7 @@ from nnedge.config import Plant
 from nnedge.config.control import Gains
 from nnedge.control.dynamic.pid import DERIVATIVE_FILTER
 from nnedge.control.dynamic.scales import Scales
+from nnedge.control.goals import ranks
 from nnedge.records import Array
 
 Spectrum = NDArray[np.complex128]
@@ -61,10 +62,7 @@ def _pairs(plant: Plant, gains: Array, signs: Array) -> list[tuple[int, int]]:
     distance = np.where(relative > 0, np.abs(np.log(np.abs(relative) + 1e-300)), 1e6)
     distance[gains * signs <= 0] = np.inf
     if len(gains) > gains.shape[1] - len(plant.opposed):  # some CV gets no loop: the least important
-        distance += (
-            1e7
-            * np.unique([tag.priority for tag in plant.controlled.values()], return_inverse=True)[1][:, None]
-        )
+        distance += 1e7 * ranks(plant)[:, None]
     pairs = []
     while np.isfinite(distance).any():
         output, move = divmod(int(distance.argmin()), gains.shape[1])
