@@ -1,21 +1,21 @@
 """A law that makes things worse: it pushes a reading that is past its setpoint, or keeps it swinging."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from math import inf, isnan, nan
+from math import copysign, hypot, isnan, nan, pi
 
 from nnedge.config import Plant
 from nnedge.control.alarms import Alarms
 from nnedge.control.guards.detuning import FALLBACK, Detuning, Swing
-from nnedge.control.guards.trend import CLEAR, Trend
+from nnedge.control.guards.sensors import JUMP_COUNTS
+from nnedge.control.guards.strokes import SUSTAINED, Strokes
+from nnedge.control.guards.trend import Trend
 from nnedge.records import Decision
 
 WELL_PAST = 0.03  # of the effect, or of the range if that is less, for a CV with no tolerance
 WRONG_PUSH = 0.02  # of the effect
-SUSTAINED, GROWING = 0.75, 0.8  # of the peak one cycle before, and half a cycle before
-CANCELLED = 0.4  # a CV that swings less than this share of what its MVs would cause is held against a load
-STROKE, STROKES = 0.12, 3  # a step of a setpoint or a load is answered with two, out and back
-ARRIVED = 0.5  # of a setpoint's step: while it settles, a smaller error shows that the strokes are working
+FEWEST, KEPT = 4, 10  # strokes that make a swing; those of one that grows count double
+CHATTER, STROKE = 8, 0.12  # the MVs' strokes that make one which the reading hides, and the least, as a push
+SLOWEST = 4  # settling times: the longest cycle that a loop makes by itself
 
 
 class Overrun:
@@ -54,128 +54,78 @@ class Overrun:
         return self._time > self._patience
 
 
-@dataclass(slots=True)
-class Lobe:
-    """One excursion of the error to one side, up to the start of the next."""
-
-    side: int
-    setpoint: float
-    load: float
-    stepped: bool  # a change of setpoint began it
-    peak: float = 0.0
-    length: float = 0.0
-    quiet: float = 0.0
-    least_push: float = inf
-    most_push: float = -inf
-    felt_push: float = 0.0  # as it ended
-
-
 class Oscillation:
-    """Finds three lobes in a row, evenly spaced and not dying away, that no setpoint or DV explains."""
+    """Finds a swing that no setpoint or DV explains."""
 
     def __init__(self, trend: Trend) -> None:
-        self._trend = trend
-        self.lobes: list[Lobe] = []
-        self._time = 0.0
-        self._disturbed_at = self._rang_at = -inf
-
-    def sustained(self, periods: int, hasty: bool) -> Swing | None:
-        """If `hasty`, two wide lobes are enough, if the second is hardly smaller."""
-        trend, lobes = self._trend, self.lobes
-        size, side = abs(trend.error), 1 if trend.error > 0 else -1
-        self._time += periods
-        clear = size > 2 * trend.band
-        if clear and not (lobes and lobes[-1].side == side):
-            if lobes and lobes[-1].quiet > lobes[-1].length / 2 + 1:
-                lobes.clear()
-            lobes.append(Lobe(side, trend.setpoint, trend.load, trend.since_step < 3))
-            del lobes[:-3]
-        if not lobes:
-            return None
-        hasty &= not trend.ramping and self._time - self._disturbed_at > trend.settling
-        last = lobes[-1]
-        last.length += periods
-        if not clear:
-            last.quiet += periods
-        elif size > last.peak:
-            last.peak = size
-        if not last.least_push <= trend.push <= last.most_push:
-            last.least_push = min(last.least_push, trend.push)
-            last.most_push = max(last.most_push, trend.push)
-        last.felt_push = trend.felt_push
-        by_dvs = abs(trend.load - lobes[0].load) * trend.effect
-        if by_dvs > last.peak / 2:
-            self._disturbed_at = self._time
-        if (
-            2 * abs(trend.setpoint - lobes[0].setpoint) + by_dvs > last.peak / 2
-            or last.length > 3 * trend.settling
-        ):
-            lobes.clear()
-        if len(lobes) < 2:
-            return None
-        first, before = lobes[0], lobes[-2]
-        # Two lobes could be a load that came and went, unless a setpoint began the first.
-        hasty &= len(lobes) == 3 or first.stepped
-        growing = hasty and last.peak > max(GROWING * first.peak, GROWING * before.peak, CLEAR * trend.band)
-        even = first.length < 2.5 * before.length + 1 and before.length < 2.5 * first.length + 1
-        steady = len(lobes) == 3 and even and min(last.peak, before.peak) >= SUSTAINED * first.peak
-        if not (growing or steady):
-            return None
-        caused = max(lobe.felt_push for lobe in lobes) - min(lobe.felt_push for lobe in lobes)
-        if (gain := (before.peak + last.peak) / (caused * trend.effect or inf)) < CANCELLED:
-            return None
-        travel = max(lobe.most_push for lobe in lobes) - min(lobe.least_push for lobe in lobes)
-        gain = gain if len(lobes) == 3 and not first.stepped else nan
-        lobes.clear()
-        rang_at, self._rang_at = self._rang_at, self._time
-        if not growing and self._time - rang_at > 4 * max(first.length + before.length, trend.reaction):
-            return None  # a little ringing may die out by itself
-        return Swing(trend, max(before.peak, last.peak), travel, True, growing, gain)
-
-
-class Chatter:
-    """Counts the MVs' wide strokes to and fro. A quick swing shows there long before it does in the CV."""
-
-    def __init__(self, trend: Trend) -> None:
-        self._trend, self._step = trend, 0.0
+        self._trend, self._errors, self._pushes = trend, Strokes(KEPT), Strokes(CHATTER)
+        self._setpoint = self._load = nan  # as the last stroke began
+        self._push = nan  # through the process's lag, which leaves out the noise
         self.forget()
 
     def forget(self) -> None:
-        self._extreme = self._turn = self._setpoint = self._load = self._before = nan
-        self._direction, self._strokes, self._since, self._peak = 0, 0, 0.0, 0.0
+        self._errors.clear()
+        self._pushes.clear()
+        self._step = self._near = 0.0  # the error that a setpoint's step made, and the time spent near it
 
-    def sustained(self, periods: int) -> Swing | None:
+    def found(self, periods: int) -> Swing | None:
         trend = self._trend
-        self._since += periods
-        asked = abs(trend.setpoint - self._setpoint) + abs(trend.load - self._load) * trend.effect
-        self._load = trend.load
-        if not asked <= trend.band:  # a ramp asks too, by little and little
-            self._setpoint, self._strokes, self._since = trend.setpoint, -STROKES, 0.0
-        if self._since > 1.5 * trend.reaction or isnan(self._extreme):
-            self._extreme, self._direction, self._strokes, self._since = trend.push, 0, 0, 0.0
         error = trend.setpoint - trend.sensor.value
-        size = abs(error)
-        if not trend.since_step:
-            self._step = error
-        elif error * self._step < -ARRIVED * self._step**2:
-            self._step = 0.0  # it has overshot too far to excuse any more strokes
-        if self._strokes <= 0:
-            self._peak = self._before = size
-        elif size > self._peak:
-            self._peak = size
-        change = trend.push - self._extreme
-        if change * self._direction > 0:
-            self._extreme = trend.push
-        elif abs(change) > STROKE:
-            stroke, self._turn = abs(self._extreme - self._turn), self._extreme
-            self._extreme, self._direction, self._since = trend.push, 1 if change > 0 else -1, 0.0
-            self._strokes += 1
-            if self._strokes >= STROKES:
-                self._strokes = 0
-                if trend.since_step < 1.5 * trend.settling and size < ARRIVED * abs(self._step):
-                    return None
-                strayed = self._peak - self._before  # the rest was there already, as after a step
-                return Swing(trend, self._peak, stroke, lasting=strayed > CLEAR * trend.band)
+        least = max(2 * trend.band, JUMP_COUNTS * trend.sensor.count)
+        asked = abs(trend.setpoint - self._setpoint) + abs(trend.load - self._load) * trend.effect
+        if not asked <= max(least, self._errors.size / 4):
+            step = 0 if trend.since_step else copysign(max(abs(error), asked), error)
+            if (trend.setpoint - self._setpoint) * self._step > 0:  # a staircase counts as one step
+                step = max(step, self._step, key=abs)
+            self.forget()
+            self._setpoint, self._load, self._step = trend.setpoint, trend.load, step
+        return (
+            self._overshoot(error, periods)
+            or self._in_reading(error, least, periods)
+            or self._in_moves(error, periods)
+        )
+
+    def _overshoot(self, error: float, periods: int) -> Swing | None:
+        """A step that is answered with as large an error the other way needs no further cycle."""
+        trend, step = self._trend, self._step
+        if not step:
+            return None
+        self._near += periods * (abs(trend.error) < abs(step) / 4)
+        if self._near > max(trend.since_step, trend.reaction) / 2:
+            self._step = 0.0  # it has come to rest, so what follows is a load's doing
+        elif -trend.error / step > SUSTAINED and abs(trend.error) > 2 * trend.unusual:
+            return Swing(trend, abs(error - step))
+        return None
+
+    def _in_reading(self, error: float, least: float, periods: int) -> Swing | None:
+        trend, errors = self._trend, self._errors
+        rate = min(periods * trend.lag_rate, 1)
+        self._push = trend.push if isnan(self._push) else self._push + rate * (trend.push - self._push)
+        if not errors.follow(error, least, periods, self._push):
+            return None
+        if not errors.run or not errors.run[-1].length:
+            self._setpoint, self._load = trend.setpoint, trend.load
+        count = errors.sustained()
+        if count > 2 and errors.growing and errors.size > 3 * trend.unusual:
+            count *= 2
+        if count < FEWEST or errors.period > SLOWEST * trend.settling:
+            return None
+        mv = errors.other * hypot(1, 2 * pi * trend.lag / errors.period)
+        return Swing(trend, errors.size, mv, errors.period, count, errors.steady)
+
+    def _in_moves(self, error: float, periods: int) -> Swing | None:
+        """A quick swing passes for noise in the reading, long after it shows in the MVs."""
+        trend, pushes = self._trend, self._pushes
+        if not pushes.follow(trend.push, STROKE, periods, error) or len(pushes.run) < FEWEST:
+            return None
+        if pushes.period >= 2 * trend.reaction or pushes.other <= JUMP_COUNTS * trend.sensor.count:
+            return None
+        # Two swings at once keep no time, but give the MVs no rest either.
+        restless = sum(stroke.length for stroke in pushes.run) < CHATTER * trend.reaction
+        widest = pushes.run[-1].size > SUSTAINED * max(stroke.size for stroke in pushes.run)
+        wild = pushes.growing or (restless and widest and len(pushes.run) == CHATTER)
+        if pushes.sustained() == CHATTER or (wild and pushes.other > 2 * trend.unusual):
+            return Swing(trend, pushes.other, pushes.size, pushes.period, len(pushes.run), pushes.steady)
         return None
 
 
@@ -184,7 +134,6 @@ class StabilityGuard:
         self.ladder = Detuning(max(trend.settling for trend in trends))
         self._overruns = {trend: Overrun(trend, plant.guards.bad_steps) for trend in trends}
         self._oscillations = {trend: Oscillation(trend) for trend in trends}
-        self._chatters = {trend: Chatter(trend) for trend in trends}
         self._has_fallback = plant.control.law in ("predictive", "inverse")
         self._alarms, self._cause = alarms, ""
         self._in_fallback, self._weights = False, 0
@@ -198,8 +147,7 @@ class StabilityGuard:
     def interrupt(self, trend: Trend) -> None:
         """A guard's test has the MVs for this step."""
         self._overruns[trend].side = 0
-        self._oscillations[trend].lobes.clear()
-        self._chatters[trend].forget()
+        self._oscillations[trend].forget()
 
     def note(self, decision: Decision) -> None:
         self._in_fallback = decision.fallback
@@ -228,20 +176,20 @@ class StabilityGuard:
                 self._cause = f"{pushes}, so a PID takes over"
             elif overrun.wrong_push > WRONG_PUSH and len(self._overruns) == 1:
                 return pushes
-        for other in self._overruns:  # another CV's step is a load to this one
-            if other.since_step < 3 and other is not trend:
-                self._oscillations[trend].lobes.clear()
-        swing = self._oscillations[trend].sustained(periods, hasty=ladder.depth < 0.75)
-        if swing := swing or self._chatters[trend].sustained(periods):
-            self._forget_swings()  # one swing shows in every CV, and must count once
+        if not trend.since_step:  # one CV's step is a load to the others
+            self._forget_swings(trend)
+        if swing := self._oscillations[trend].found(periods):
+            depth = ladder.depth
             if ladder.swings(swing, self._in_fallback):
                 return f"{trend.name} keeps swinging, even under the gentlest PID"
-            taken = self._has_fallback and ladder.depth >= FALLBACK
-            done = "a gentle PID takes over" if taken else "the law is detuned"
-            self._cause = f"{trend.name} swings by itself, so {done}"
+            if ladder.depth != depth:
+                self.forget()  # one swing shows in every CV, and must count once
+                taken = self._has_fallback and ladder.depth >= FALLBACK
+                done = "a gentle PID takes over" if taken else "the law is detuned"
+                self._cause = f"{trend.name} swings by itself, so {done}"
         return None
 
-    def _forget_swings(self) -> None:
+    def _forget_swings(self, but: Trend | None = None) -> None:
         for trend, oscillation in self._oscillations.items():
-            oscillation.lobes.clear()
-            self._chatters[trend].forget()
+            if trend is not but:
+                oscillation.forget()
