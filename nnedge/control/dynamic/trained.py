@@ -149,7 +149,9 @@ class Trained:
         familiar = all(map(le, self._least, values)) and all(map(le, values, self._most))
         if moves is None:
             self._monitor.fail()
-        if moves is None or not self._monitor.trusts(regulator.estimator.misses, read):
+        if moves is None or not self._monitor.trusts(
+            regulator.estimator.misses, read, goals, aimed.detuning > 0
+        ):
             return Decision(aimed.applied, familiar=familiar, fallback=True)
         if isinstance(law, Inverse):
             return Decision(moves, familiar=familiar)

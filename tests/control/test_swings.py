@@ -1,0 +1,52 @@
+"""A loop that swings by itself is calmed. One that a load drives is left to its law."""
+
+import numpy as np
+import pytest
+
+from nnedge.control.guards.strokes import Strokes
+from tools.faults.processes import REST, Design, Process, trained
+from tools.faults.world import World
+
+OVEN = Design(dv_gain=1.0, margin=100)
+
+
+def strokes_of(values):
+    strokes = Strokes(10)
+    for value in values:
+        strokes.follow(value, 0.1, 1, 2 * value)
+    return strokes
+
+
+@pytest.mark.parametrize(("growth", "count", "growing"), [(0.5, 2, False), (1, 6, False), (3, 6, True)])
+def test_strokes_count_while_they_hold_up(growth, count, growing):
+    cycles = np.arange(61) / 20
+    strokes = strokes_of(growth**cycles * np.cos(2 * np.pi * cycles))
+    assert (strokes.sustained(), strokes.growing) == (count, growing)
+    assert strokes.period == pytest.approx(20, abs=1)
+
+
+def test_pulses_with_a_calm_between_them_are_no_swing():
+    assert strokes_of(np.tile(np.r_[1, 2, 1, np.zeros(30)], 6)).sustained() == 2
+
+
+def world_of(design):
+    world = World(Process(design), design.plant(), *trained(design))
+    world.supervisor.pipeline.learning = False
+    return world
+
+
+def test_the_pid_hands_back_under_a_cycling_load_that_the_law_meets_better():
+    world, errors, modes = world_of(OVEN), [], []
+    for row in range(1800):
+        world.process.load = 20 * np.sin(2 * np.pi * row / 200)
+        errors.append(world.run(1)[0].item() - REST)
+        modes.append(world.supervisor.mode)
+    errors, fallback = np.abs(errors), np.array(modes) == "fallback"
+    assert fallback.any() and not fallback[900:].any() and errors[900:].mean() < errors[fallback].mean()
+
+
+def test_loads_that_come_and_go_detune_nothing():
+    world, random = world_of(OVEN), np.random.default_rng(0)
+    for world.process.load in random.uniform(-25, 25, 12):
+        world.run(random.uniform(30, 150))
+    assert not world.told("detuned")
