@@ -45,6 +45,7 @@ def ask(question: str) -> None:
     try:
         agreed = typer.confirm(question, err=True)
     except typer.Abort:
+        typer.echo(err=True)  # ends the question's line
         raise Failure("there was no answer, so nothing was done; --yes skips the question") from None
     if not agreed:
         raise Failure("nothing was done")

@@ -1,7 +1,7 @@
 """Training from the command line, and what it prints."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
@@ -88,7 +88,8 @@ def conclude(plant: Plant, history: History, trained: Trained, folder: Path, as_
         console.print(history.summary())
         print_fit(plant, training)
         _print_paths(plant, training)
-        console.print(verdict.headline, *(f"- {reason}" for reason in verdict.reasons), "", sep="\n")
+        reasons = [*verdict.reasons, *_wrong_kind(plant, training)]
+        console.print(verdict.headline, *(f"- {reason}" for reason in reasons), "", sep="\n")
         standing = ", and is now the active one" if active == model else ""
         console.print(f"Model {model} is stored in {folder}{standing}. Its report: {report}")
         if active == model and is_owned(folder):
@@ -101,6 +102,12 @@ def conclude(plant: Plant, history: History, trained: Trained, folder: Path, as_
             f"model {model} is not fit to control with, so {standing}. "
             f"To use it all the same: nnedge models PLANT.TOML --use {model}"
         )
+
+
+def _wrong_kind(plant: Plant, training: Training) -> Iterator[str]:
+    times = [(path.time_constant or 0) + (path.dead_time or 0) for path in training.paths]
+    if plant.process.kind == "dynamic" and max(times, default=0) < plant.process.period:
+        yield 'Every effect comes within a period. If each row is a part, write kind = "static".'
 
 
 def print_fit(plant: Plant, training: Training) -> None:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from math import isnan
 
-from nnedge.config import Plant
 from nnedge.control.pipeline import Step
 from nnedge.records import Event
 from nnedge.runtime import host
@@ -64,7 +63,7 @@ def _show_lines(loop: Loop, progress: Callable[[], str], step_lines: bool) -> No
         for steps, events in _news(loop):
             lines = [(when, f"{event.level}: {event.message}") for when, event in events]
             if steps and step_lines:
-                lines += [(when, _step_line(loop.plant, step)) for when, step in steps]
+                lines += [(when, _step_line(loop, step)) for when, step in steps]
                 lines += [(time.time(), progress())] if progress() else []
             for when, line in sorted(lines, key=lambda line: line[0]):
                 log.write(f"{time.strftime('%H:%M:%S', time.localtime(when))} {line}\n")
@@ -87,8 +86,8 @@ def _number(value: float) -> str:
     return "-" if isnan(value) else f"{value:.6g}"
 
 
-def _step_line(plant: Plant, step: Step) -> str:
-    seen, would = step.situation, step.mode == "shadow"
+def _step_line(loop: Loop, step: Step) -> str:
+    plant, seen, would = loop.plant, step.situation, step.mode == "shadow"
     words = [
         f"{name}={_number(value)}" + ("" if isnan(setpoint) else f" (setpoint {setpoint:g})")
         for name, value, setpoint in zip(plant.controlled, seen.controlled, seen.setpoints, strict=True)
@@ -99,4 +98,5 @@ def _step_line(plant: Plant, step: Step) -> str:
     words += [
         f"{name}={_number(value)}" for name, value in zip(plant.disturbances, seen.disturbances, strict=True)
     ]
-    return f"{step.mode}  {'  '.join(words)}"
+    parked = step.mode == "manual" and loop.supervisor.parked  # by a program, and not by an operator
+    return f"{'parked' if parked else step.mode}  {'  '.join(words)}"

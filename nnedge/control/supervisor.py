@@ -22,6 +22,10 @@ from nnedge.records import Array, Event, Mvs, Orders, Path, Reading, finite
 
 PROMPT_PERIODS, PROMPT_SECONDS = 5, 0.5  # a PLC may not have waited for an ack that took longer than both
 STALE = "the PLC's program has stopped or restarted"
+SKIPPED = (
+    "The trigger jumped by {}, so a part got no move and is not learnt from. If this recurs, shorten "
+    "process.period"
+)
 NO_STEP = "No control step has come for too long, so the heartbeat has stopped"
 
 
@@ -265,8 +269,9 @@ class Supervisor:
         advance = periods if reading.advance is None else reading.advance
         self.number += advance
         if reading.advance:
-            jump = f"The trigger jumped by {advance}; what cannot be paired with its part is not learnt from"
-            self.alarms.update("skipped-count", jump if advance > 1 else None, linger=LINGER)
+            self.alarms.update(
+                "skipped-count", SKIPPED.format(advance) if advance > 1 else None, linger=LINGER
+            )
         return advance
 
     def _control(self, now: float, reading: Reading, position_before: Array) -> None:

@@ -23,7 +23,7 @@ _FILE = """\
 
 [process]
 {kind:26} # static: each row is a part that stands alone. dynamic: it has memory
-{period:26} # seconds between scans{period_source}
+{period:26} # {period_means}
 
 # Every tag has one of three roles, which is the first word of its table:
 #   [controlled.NAME]     what must stay at its setpoint
@@ -42,6 +42,10 @@ _FILE = """\
 # url = "modbus-tcp://127.0.0.1:502?unit=1"
 # heartbeat = "holding:1000:uint16"   # counts up in auto; the PLC takes over when it stops
 {handshake}"""
+_PERIODS = {
+    "dynamic": "seconds between rows, and between scans",
+    "static": "seconds between scans, at most a fifth of the time that a part can wait",
+}
 _HANDSHAKE = """\
 # trigger = "holding:1001:uint16"     # counts the parts; without it, every scan is taken for a new part
 # ack = "holding:1002:uint16"         # echoes that count once the part's moves are written
@@ -91,7 +95,7 @@ def starter(
     return _FILE.format(
         kind=f'kind = "{kind}"',
         period=f"period = {_tidy_period(step if timed else 1)!r}",
-        period_source=", as in the history" if timed else ": set this",
+        period_means=_PERIODS[kind] + (", as in the history" if timed else ": set this"),
         handshake=_HANDSHAKE * (kind == "static"),
         assign="" if named else _ASSIGN,
         tags="\n\n".join(_tables(columns, named)),

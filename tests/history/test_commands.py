@@ -173,3 +173,11 @@ def test_init_names_its_guess_and_gives_a_line_its_handshake(nnedge, tmp_path):
         False,
         True,
     ]
+
+
+def test_a_line_that_is_taken_to_have_memory_is_told_so(nnedge, tmp_path):
+    steam, feed, noise = np.random.default_rng(0).normal([50, 20, 0], [5, 8, 0.1], (200, 3)).T
+    rows = np.c_[2 * steam + feed + noise, steam, feed]
+    np.savetxt(tmp_path / "log.csv", rows, delimiter=",", header="temp,steam,feed", comments="")
+    assert "Set period" in nnedge("init", "log.csv", *ROLES, "--kind", "dynamic")
+    assert 'kind = "static"' in " ".join(nnedge("train", "plant.toml", "log.csv").split())

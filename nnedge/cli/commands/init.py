@@ -55,8 +55,11 @@ def command(
         file.write(text)
     for problem, key in re.findall(r"(?m)^# Choose one: (.*)\.\n# (\w+)", text):
         console.print(f"Choose a line for history.{key} in {out}: {problem}.", style="yellow")
-    edits = "give the tags their roles" if history and not (controlled and manipulated) else "set the ranges"
+    unassigned = history and not (controlled and manipulated)
+    edits = "give the tags their roles" if unassigned else "set the ranges and setpoints"
+    if guess := re.search(r"(?m)^period = .*# (.*): set this", text):
+        console.print(f"Set period in {out}, which is only a guess: the {guess[1]}.", style="yellow")
     if not kind and 'kind = "dynamic"' in text:
         console.print("The process is taken to have memory. For a line of parts, give --kind static.")
-    console.print(f"Wrote {out}. Open it, {edits}, and check kind and period. Then:")
+    console.print(f"Wrote {out}. Open it, {edits}, and check kind. Then:")
     console.print(f"  {shlex.join(['nnedge', 'inspect', str(out), str(history or 'HISTORY')])}")
