@@ -1,17 +1,13 @@
 """The demo of a program: the real loop fires a simulated kiln, beside a twin under a PI."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 import numpy as np
 
+from nnedge.cli.showcase import trained_on
 from nnedge.cli.terminal import console, table
-from nnedge.cli.training import fit_and_store, print_fit
 from nnedge.cli.view import shown
-from nnedge.config import Plant, read_plant
+from nnedge.config import Plant
 from nnedge.control.programs.outlook import outlook_of
 from nnedge.control.programs.words import lasting
-from nnedge.history.read import read_recording
 from nnedge.records import Recording
 from nnedge.runtime.changes import Change, make_change
 from nnedge.runtime.loop import Loop, open_loop
@@ -27,14 +23,7 @@ SCAN = 0.01  # seconds that stand for a period
 def fire(law: str | None, steps: int | None, port: int) -> None:
     twin = Kiln(steps)
     [(name, program)] = twin.plant.programs.items()
-    with (
-        TemporaryDirectory(prefix="nnedge-demo-") as scratch,
-        RemotePlc("kiln", Path(scratch), steps, law=law, period=Kiln.period) as plc,
-    ):
-        plant, folder = read_plant(plc.plant_file), Path(scratch, "plant.state")
-        recording = read_recording(plant, [plc.history_file])
-        console.print(f"{Kiln.title}: training on {len(recording):,} rows.")
-        print_fit(plant, fit_and_store(plant, recording, folder, plc.history_file.name).training)
+    with trained_on("kiln", steps, law, period=Kiln.period) as (plc, plant, folder):
         with open_loop(plant, folder, "auto") as loop:
             console.print(outlook_of(plant, name, loop.learner.loaded.engine.state(), None).message)
             console.print(

@@ -1,15 +1,17 @@
 """The demo: the real loop on a simulated PLC, beside a twin plant under its usual controller."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
 from nnedge.cli.terminal import console, table
 from nnedge.cli.training import fit_and_store, print_fit
 from nnedge.cli.view import shown
-from nnedge.config import Tag, read_plant
+from nnedge.config import Plant, Tag, read_plant
 from nnedge.history.read import read_recording
 from nnedge.records import Array
 from nnedge.runtime.loop import Loop, open_loop
@@ -23,17 +25,26 @@ SECONDS = 24  # that a plant's own script takes, so that it can be watched
 LINES = 20
 
 
-def demo(name: str, law: str | None, steps: int | None, port: int) -> None:
-    kind = find_process(name)
-    race = Race(kind(steps))
+@contextmanager
+def trained_on(
+    name: str, steps: int | None, law: str | None, **timing: Any
+) -> Iterator[tuple[RemotePlc, Plant, Path]]:
+    """A simulated PLC, its plant, and a state folder with a model of it."""
     with (
         TemporaryDirectory(prefix="nnedge-demo-") as scratch,
-        RemotePlc(name, Path(scratch), steps, law=law, pace=SECONDS / kind().steps) as plc,
+        RemotePlc(name, Path(scratch), steps, law=law, **timing) as plc,
     ):
         plant, folder = read_plant(plc.plant_file), Path(scratch, "plant.state")
         recording = read_recording(plant, [plc.history_file])
-        console.print(f"{kind.title}: training on {len(recording):,} recorded rows.")
+        console.print(f"{find_process(name).title}: training on {len(recording):,} recorded rows.")
         print_fit(plant, fit_and_store(plant, recording, folder, plc.history_file.name).training)
+        yield plc, plant, folder
+
+
+def demo(name: str, law: str | None, steps: int | None, port: int) -> None:
+    kind = find_process(name)
+    race = Race(kind(steps))
+    with trained_on(name, steps, law, pace=SECONDS / kind().steps) as (plc, plant, folder):
         console.print(f"Controlling it by the {plant.control.law} law. The rival is {kind.rival_name}.")
         with (
             open_loop(plant, folder, "auto") as loop,

@@ -9,7 +9,7 @@ from nnedge.io.board.image import PREFIX
 from nnedge.io.board.registers import ACTIVE_IMAGE, CHANNELS, IMAGE_SIZE, STAGED_IMAGE, Facts, Registers
 from nnedge.io.board.wiring import NO_READING, UNO_A0, Channel, Kind, channels_of
 from nnedge.io.drivers import make_port, tag_name
-from nnedge.io.link import io_of
+from nnedge.io.layout import io_of
 from nnedge.io.port import PortError
 from nnedge.records import Progress
 

@@ -88,11 +88,6 @@ def ports_of(plant: Plant) -> dict[str, Port]:
     return ports
 
 
-def port_of(plant: Plant) -> Port:
-    """The default device's."""
-    return ports_of(plant)["io"]
-
-
 def board_of(plant: Plant, device: str | None) -> Plant:
     """The part of the plant that one board holds. `device` is needed only to choose among several."""
     parts = parts_of(plant)

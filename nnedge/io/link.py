@@ -10,12 +10,10 @@ import numpy as np
 from nnedge.config import Plant, Tag
 from nnedge.io import raw
 from nnedge.io.device import Device, Move, Order, Scan
-from nnedge.io.layout import addresses_of, io_of, parts_of, port_of, ports_of, require_time_outs, table_of
+from nnedge.io.layout import parts_of, ports_of, table_of
 from nnedge.io.polling import Direct, Polling, Threaded
 from nnedge.io.relay import Relay
 from nnedge.records import Array, Event, Orders, Reading
-
-__all__ = ["Link", "addresses_of", "io_of", "port_of", "require_time_outs"]
 
 _NOTHING = Scan(-inf, {})
 

@@ -18,7 +18,8 @@ from nnedge.control.pipeline import Step
 from nnedge.control.supervisor import Supervisor
 from nnedge.errors import Failure, InputError
 from nnedge.io.board import require_flashed
-from nnedge.io.link import Link, io_of, require_time_outs
+from nnedge.io.layout import io_of, require_time_outs
+from nnedge.io.link import Link
 from nnedge.io.port import PortError
 from nnedge.records import Event, Reading
 from nnedge.runtime import host

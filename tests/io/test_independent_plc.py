@@ -8,7 +8,7 @@ from contextlib import closing
 import numpy as np
 
 from nnedge.config import read_plant
-from nnedge.io.link import port_of
+from nnedge.io.layout import ports_of
 from nnedge.sim.files import write_files
 from nnedge.sim.lines import Rebar
 from nnedge.sim.plc import Plc
@@ -34,7 +34,7 @@ def test_it_holds_the_rebar_line_through_a_jump(tmp_path):
             plc.write({io.alive: time.monotonic_ns() % 65521})
             time.sleep(0.002)
 
-    with servers.libmodbus(tmp_path, "tcp", port), closing(port_of(plant)) as plc:
+    with servers.libmodbus(tmp_path, "tcp", port), closing(ports_of(plant)["io"]) as plc:
         plc.open()
         plc.write({io.enable: 1, flow.readback: 220})
         with servers.running(

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from nnedge.config import Manipulated, Plant
 from nnedge.errors import InputError
 from nnedge.io.board import BoardPort
-from nnedge.io.link import Link, port_of
+from nnedge.io.layout import ports_of
+from nnedge.io.link import Link
 from nnedge.io.port import PortError
 from nnedge.io.raw import of_move
 from nnedge.records import Orders
@@ -145,7 +146,7 @@ def plant_on(url, reading, moves, **io):
 @pytest.mark.parametrize("url", ["board:///nowhere", " Board:///nowhere "])
 def test_a_board_is_a_board_however_its_url_is_typed(url):
     plant = plant_on(url, "analog:A0", ["pwm:9"])
-    assert isinstance(port_of(plant), BoardPort)
+    assert isinstance(ports_of(plant)["io"], BoardPort)
     assert (plant.io.is_plc, plant.io.is_serial) == (False, True)
 
 

@@ -11,7 +11,7 @@ from nnedge.config import read_plant
 from nnedge.config.file import parse_plant
 from nnedge.errors import InputError
 from nnedge.history.read import read_recording
-from nnedge.io.link import port_of
+from nnedge.io.layout import ports_of
 from nnedge.io.port import PortError
 from nnedge.sim.catalogue import PROCESSES
 from nnedge.sim.files import write_files
@@ -24,7 +24,7 @@ PATIENT = 30.0
 def connected(name):
     with (
         Plc(PROCESSES[name]()) as plc,
-        closing(port_of(parse_plant(f"{plc.plant_toml()}timeout = 30"))) as port,
+        closing(ports_of(parse_plant(f"{plc.plant_toml()}timeout = 30"))["io"]) as port,
     ):
         port.open()
         plc.watchdog = PATIENT

@@ -15,7 +15,7 @@ from playwright.sync_api import Page
 from nnedge.cli.training import fit_and_store
 from nnedge.config import Plant
 from nnedge.control.build import build_engine
-from nnedge.io.link import addresses_of, port_of
+from nnedge.io.layout import addresses_of, ports_of
 from nnedge.records import Event, Sample
 from nnedge.runtime.loop import Loop, open_loop
 from nnedge.sim.lines import Rebar
@@ -41,7 +41,7 @@ def plant_on(port: int) -> Plant:
     tables["process"]["period"] = PERIOD
     tables["io"] = {"url": f"modbus-tcp://127.0.0.1:{port}", "heartbeat": "holding:20:uint16"}
     plant = Plant.model_validate(tables)
-    device = port_of(plant)
+    device = ports_of(plant)["io"]
     device.open()
     device.write(dict(zip(addresses_of(plant).values(), [620, 200, *Rebar().disturbances, 0], strict=True)))
     device.close()

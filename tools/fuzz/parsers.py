@@ -18,7 +18,7 @@ from nnedge.config.io import Io
 from nnedge.errors import InputError
 from nnedge.io import text
 from nnedge.io.drivers import make_port
-from nnedge.io.link import port_of
+from nnedge.io.layout import ports_of
 from nnedge.io.modbus.port import ModbusPort
 from nnedge.io.modbus.quirks import Quirks
 from nnedge.io.modbus.wires import Rtu
@@ -69,7 +69,7 @@ def board_pins(rng: random.Random) -> bool:
         "io": {"url": "board:///nowhere", "trigger": pins[2]},
     }
     try:
-        port_of(Plant.model_validate(tables))
+        ports_of(Plant.model_validate(tables))["io"]
     except InputError:
         return False
     return True
