@@ -27,7 +27,7 @@ from tools.browser import chromium
 from tools.cross.build import ROOT
 
 # kind, controlled and manipulated tags, disturbances, rows of history
-SIZES = [("static", 1, 2, 400), ("static", 4, 20, 4000), ("dynamic", 1, 2, 1000), ("dynamic", 4, 8, 6000)]
+SIZES = [("static", 1, 2, 400), ("static", 4, 20, 3000), ("dynamic", 1, 2, 1000), ("dynamic", 4, 8, 5000)]
 STEPS = 500
 NNEDGE = [sys.executable, "-m", "nnedge"]
 OPENER = build_opener(ProxyHandler({}))
@@ -109,7 +109,6 @@ def while_it_runs(plc: Plc) -> Timings:
         yield "`run`, until it is in control", time.perf_counter() - began
         for _ in range(STEPS if plc.period < 1 else 5):
             plc.step(5)
-        yield "`status`, which starts the page's process", command("status plant.toml")
         yield "`status`", command("status plant.toml")
         yield "`set`", command("set plant.toml --learning on")
         yield from from_the_page(address_of(STATE)["url"])
@@ -122,6 +121,7 @@ def while_it_runs(plc: Plc) -> Timings:
 
 
 def from_the_page(url: str) -> Timings:
+    yield "HTTP, the first request, which starts the server", seconds(lambda: OPENER.open(url).read())
     for path in ("api/status", "api/trend", "api/events", "metrics"):
         yield f"HTTP `/{path}`", fetch(url + path)
     token = {"Authorization": f"Bearer {token_of(STATE)}"}

@@ -51,7 +51,7 @@ def play() -> None:
 
 def main() -> None:
     subprocess.run([ROOT / "tools" / "install_rigs.sh", "peers"], check=True)
-    command = [ROOT / "tools" / "arm_python.sh", "-c", "from tools.bench.pi import play; play()"]
+    command = ROOT / "tools" / "arm_python.sh", "-c", "from tools.bench.pi import play; play()"
     found = costs(command, GAP)
     print(f"{HEADING}\n{'instructions':>46}{'cycles':>16}   at {HERTZ / 1e9} GHz")
     for name, (instructions, cycles) in found.items():
