@@ -207,6 +207,7 @@ class Decision:
     steady: Array | None = None  # where the moves would come to rest; dynamic processes only
     weights: int = 0  # counts the weight switches that the law has taken up
     target: Target | None = None  # where there are goals beyond setpoints, or an MV is out of service
+    estimates: Array | None = None  # the CVs that a model's law went by: each reading, or else its estimate
 
 
 @dataclass(frozen=True)

@@ -127,8 +127,8 @@ class Pipeline:
         if acting:
             decision = self.guard.amend(number, decision, mvs.present)
             self.steady = decision.steady
-            if self._spare and frame.problems and decision.forecast is not None:
-                self.trip = self._estimate_beyond(frame, decision.forecast[0])
+            if self._spare and frame.problems and decision.estimates is not None:
+                self.trip = self._estimate_beyond(frame, decision.estimates)
         if mvs.held is not None:
             decision.moves = np.where(mvs.held, mvs.present, decision.moves)
         mode = self.mode(request)
@@ -206,7 +206,7 @@ class Pipeline:
         """A CV that is steered by its estimate also trips by it."""
         spared = self._spare.intersection(frame.problems)
         values = np.where([name in spared for name in self.plant.controlled], estimates, nan)
-        beyond = trip_of(self.plant.controlled, values.tolist())
+        beyond = trip_of(self.plant.controlled, values.tolist(), measured=False)
         return beyond and f"{beyond}, by the model's estimate"
 
     def _finish_row(

@@ -184,9 +184,12 @@ def test_a_sensor_that_is_not_required_may_fail_and_return():
     assert not unit.run(30, {"y": None, "z": None})[-1, 2:].any()
 
 
-@pytest.mark.parametrize("position", [None, 100])
-def test_a_sensor_that_has_failed_trips_by_its_estimate(position):
-    unit = Unit(z={"setpoint": 35, "required": False, "trip": [-10, 45]}, b={"safe": "hold"})
+SPARE = {"setpoint": 35, "required": False, "trip": [-10, 45]}
+
+
+@pytest.mark.parametrize(("position", "top"), [(None, 200), (100, 200), (100, 45)])
+def test_a_sensor_that_has_failed_trips_by_its_estimate(position, top):
+    unit = Unit(z=SPARE | {"range": [-200, top]}, b={"safe": "hold"})
     unit.run(100)
     for _ in range(60):
         unit.run(1, {"z": None}, position and {"b": position})
@@ -194,6 +197,15 @@ def test_a_sensor_that_has_failed_trips_by_its_estimate(position):
             assert "by the model's estimate" in trip and 44 < unit.values[1] < 50
             break
     assert bool(trip) == bool(position)
+
+
+def test_the_inverse_law_trips_by_an_estimate_too():
+    unit = Unit(law="inverse", z=SPARE)
+    unit.run(100)
+    unit.run(30, {"z": None})
+    assert not unit.controller.decision.trip
+    rows = unit.run(100, {"z": None}, setpoint=lambda _: 90)
+    assert rows[:, 1].max() < 50 and "by the model's estimate" in unit.controller.decision.trip
 
 
 @kinds

@@ -175,6 +175,7 @@ class DynamicEngine:
             moves = self._feed_back(trained.pid, aimed, max(halvings, 0))
             return self._limited(Decision(moves, familiar=decision.familiar, fallback=True), situation)
         trained.pid.restart()
+        decision.estimates = known.controlled
         # On a course the horizon has raised its own prices, since a damped move could turn no corner.
         if situation.detuning and not (plans and aimed.preview is not None):
             decision.moves = self._detuned(decision, situation)

@@ -26,13 +26,13 @@ def range_problem(name: str, tag: Tag, value: float) -> str:
     return f"{name} = {value:g} is outside its range, {tag.range[0]:g} to {tag.range[1]:g}"
 
 
-def trip_of(tags: Mapping[str, Disturbance], values: Sequence[float]) -> str | None:
+def trip_of(tags: Mapping[str, Disturbance], values: Sequence[float], measured: bool = True) -> str | None:
     for (name, tag), value in zip(tags.items(), values, strict=True):
         if not tag.trip or isnan(value) or not isnan(tag.within(value, tag.trip)):
             continue
         # A reading outside its range is a sensor's fault, unless the limits are so wide that no other trips.
         wide = tag.trip[0] <= tag.range[0] and tag.range[1] <= tag.trip[1]
-        if wide or not isnan(tag.within(value, tag.range)):
+        if wide or not measured or not isnan(tag.within(value, tag.range)):
             return f"{name} = {value:g} is outside its trip limits, {tag.trip[0]:g} to {tag.trip[1]:g}"
     return None
 
