@@ -50,3 +50,12 @@ def test_loads_that_come_and_go_detune_nothing():
     for world.process.load in random.uniform(-25, 25, 12):
         world.run(random.uniform(30, 150))
     assert not world.told("detuned")
+
+
+def test_a_small_step_that_a_larger_one_overruns_is_no_overshoot():
+    world = world_of(Design(loops=2, margin=100))
+    world.run(50)
+    world.supervisor.setpoints = np.array([REST + 40, REST + 4])
+    world.process.load = 30
+    world.run(100)
+    assert not world.told("detuned")

@@ -157,6 +157,9 @@ class StabilityGuard:
 
     def recover(self, periods: int) -> None:
         """Each step, with the periods for which the MVs have been ours."""
+        if stepped := [trend for trend in self._oscillations if not trend.since_step and trend.effect]:
+            # One CV's step is a load to the others, and to those with smaller steps too.
+            self._forget_swings(but=max(stepped, key=lambda trend: abs(trend.error) / trend.effect))
         self.ladder.recover(periods, self._in_fallback)
         if self.ladder.depth or "detuned" in self._alarms.active:
             self._alarms.update("detuned", self._cause if self.ladder.depth else None)
@@ -176,8 +179,6 @@ class StabilityGuard:
                 self._cause = f"{pushes}, so a PID takes over"
             elif overrun.wrong_push > WRONG_PUSH and len(self._overruns) == 1:
                 return pushes
-        if not trend.since_step:  # one CV's step is a load to the others
-            self._forget_swings(trend)
         if swing := self._oscillations[trend].found(periods):
             depth = ladder.depth
             if ladder.swings(swing, self._in_fallback):
