@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from nnedge.control.guards.strokes import Strokes
+from tools.faults.kinds import stick
 from tools.faults.processes import REST, Design, Process, trained
 from tools.faults.world import World
 
@@ -59,3 +60,11 @@ def test_a_small_step_that_a_larger_one_overruns_is_no_overshoot():
     world.process.load = 30
     world.run(100)
     assert not world.told("detuned")
+
+
+@pytest.mark.parametrize("band", [0, 6])
+def test_a_valve_that_sticks_on_an_integrator_is_told_of_once(band):
+    world = world_of(Design(integrating=True, readback=True, margin=100))
+    stick(world, band)
+    world.process.load = 4
+    assert abs(world.run(900)[0][-300:] - REST).max() < 3 and len(world.told("stiction")) == bool(band)

@@ -40,6 +40,7 @@ class StictionGuard:
         self.resting: Array | None = None  # the moves, while they rest
         self._trends = [trend for trend in trends if trend.effect]
         self._hunts = [Hunt(trend) for trend in self._trends if trend.leak == 1]  # an integrator cannot rest
+        self._untold = [trend for trend in self._trends if trend.leak < 1]
         self._setpoints = {trend: nan for trend in self._trends if trend.tag.setpoint is not None}
         self._names, self._alarms = list(plant.manipulated), alarms
         self._spans = [tag.span for tag in plant.manipulated.values()]
@@ -119,6 +120,9 @@ class StictionGuard:
             self._turns[mv] = 0
             for hunt in self._hunts:
                 hunt.seen(abs(jump * hunt.trend.mv_weights[mv]))
+            for trend in [trend for trend in self._untold if trend.mv_weights[mv]]:
+                self._untold.remove(trend)
+                self._tell(f"{self._names[mv]} sticks, and must cycle: {trend.name} would drift if it rested")
 
     def _wake(self) -> None:
         if self.resting is None:
