@@ -71,7 +71,7 @@ class Trend:
         self.level = self.setpoint = self.push = self.load = nan
         self.felt_push = self.felt_load = nan  # what should have reached the reading by now
         self.error = self.band = 0.0
-        self.recent_error = self.scatter = 0.0  # the error's mean size over a settling time, and over many
+        self.scatter = 0.0  # the error's mean size over many settling times
         self.experience = 0.0  # the share of the scatter's memory that is filled
         self.since_step = inf  # of the setpoint
         self.pinned = False  # some MV can push no further toward the setpoint
@@ -137,7 +137,6 @@ class Trend:
         self.since_step = 0 if step > 2 * band else self.since_step + periods
         self.setpoint, self.error = setpoint, error
         size, rate = abs(error), periods / self.settling
-        self.recent_error += rate * (size - self.recent_error)
         if self.since_step > 2 * self.settling and not self.pinned:
             self.experience += rate / SCATTER_MEMORY * (1 - self.experience)
             self.scatter += rate / SCATTER_MEMORY / max(self.experience, 0.3) * (size - self.scatter)
