@@ -8,6 +8,7 @@ import os
 import pickle
 import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import closing, suppress
 
 import numpy as np
@@ -78,16 +79,28 @@ def write_last(link: Link, orders: Orders, ask: bool, permitted: bool = True) ->
     raise Failure(f"the safe values could not be written: {why}")
 
 
-def main() -> str:
-    plant, moves = pickle.loads(base64.b64decode(sys.stdin.read())), np.array(sys.argv[1:], float)
-    io = io_of(plant)
+def _leave(plant: Plant, moves: dict[str, float], ask: bool) -> str:
+    orders = Orders(np.array([moves.get(name, np.nan) for name in plant.manipulated]))
     try:
         with closing(Link(plant)) as link:
-            written = write_last(link, Orders(moves), bool(io.enable) and io.is_plc and not io.times_out)
+            written = write_last(link, orders, ask)
     except Failure as error:
         return str(error)
-    return "the PLC has the outputs" if written is None else "its outputs were left at their safe values"
+    return "the PLC has its outputs" if written is None else "the outputs were left at their safe values"
+
+
+def main() -> Iterator[str]:
+    plant: Plant = pickle.loads(base64.b64decode(sys.stdin.read()))
+    told = zip(plant.manipulated, map(float, sys.argv[1:]), strict=True)
+    moves = {name: move for name, move in told if not np.isnan(move)}
+    # A PLC's permission covers its own outputs only: it cannot take over those of another device.
+    owed = map(plant.on, dict.fromkeys(plant.manipulated[name].device for name in moves))
+    gated = [part for part in owed if io_of(part).enable and io_of(part).is_plc]
+    if others := {name: moves[name] for name in moves if not any(name in part.tags for part in gated)}:
+        yield _leave(plant, others, ask=False)
+    for part in gated:
+        yield _leave(part, moves, ask=True)
 
 
 if __name__ == "__main__":
-    print(f"nnedge has died, and {main()}.", file=sys.stderr)
+    print(f"nnedge has died, and {'; '.join(main())}.", file=sys.stderr)

@@ -3,9 +3,13 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
+from nnedge.config import parse_plant
+from nnedge.runtime.deadman import Deadman
 from tests.io import servers
+from tests.io.instruments import Unit, on_tcp
 from tests.running import eventually
 from tools.faults.kernel_files import KernelFiles
 
@@ -48,3 +52,21 @@ def test_a_relay_on_a_pin_is_left_off(tmp_path, monkeypatch):
     keys = {"reading": "hwmon:a:temp1", "output": 'address = "gpio:17", on_off = { cycle = 1 }'}
     said = killed(tmp_path, lambda: pi.level(17) == 1, url=pi.url, more=', heartbeat = "gpio:27"', **keys)
     assert "left at their safe values" in said and pi.level(17) == 0
+
+
+@pytest.mark.parametrize(("device", "left_safe"), [('device = "far", ', True), ("", False)])
+def test_a_plc_that_withholds_permission_keeps_only_its_own_outputs(tmp_path, device, left_safe):
+    plc, far = Unit([20, 0, 1]), Unit([0, 0])
+    with on_tcp(plc) as url, on_tcp(far) as far_url:
+        more = ', enable = "holding:2:uint16", heartbeat = "none"'
+        text = PLANT.format(
+            reading="holding:0:int16", output=f'{device}address = "holding:1:int16"', url=url, more=more
+        )
+        deadman = Deadman(
+            parse_plant(text + f'devices.far = {{ url = "{far_url}", heartbeat = "none" }}' * left_safe)
+        )
+        deadman.owe(np.zeros(1))
+        owner = far if left_safe else plc
+        owner.registers[1], plc.registers[2] = 70, 0  # the loop hangs, so someone withdraws the permission
+        deadman._shell.communicate()  # the pipe closes, as at a kill
+        assert owner.registers[1] == (0 if left_safe else 70)
