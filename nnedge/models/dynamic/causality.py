@@ -19,6 +19,8 @@ CHANCE = 6  # standard deviations of a test's statistic
 SUDDEN = 12  # how many times its usual innovation a move must jump, to show that someone stepped in
 MOSTLY = 0.5  # of what is new in a move: if the readings explain more, a controller made it
 DRIVEN = 0.03  # of what is new in a DV: if earlier moves explain more, it is their effect
+FORETOLD = 0.7  # the same, held out. A move that only repeats the DV can take out half of its noise
+FOLDS = 4
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,8 @@ def driven_disturbances(past: Past) -> Mask:
     for index, load in enumerate(past.loads.T):
         if np.ptp(load):
             known = np.hstack([past.of(load[:, None]), past.of_readings])[past.rows]
-            driven[index] = _explained(load[past.rows], known, past.of_moves[past.rows]) > DRIVEN
+            signals = load[past.rows], known, past.of_moves[past.rows]
+            driven[index] = _explained(*signals) > DRIVEN or _foretold(*signals) > FORETOLD
     return driven
 
 
@@ -144,6 +147,21 @@ def _explained(signal: Array, known: Array, more: Array) -> float:
     score = np.sum(products @ np.linalg.lstsq(products, np.ones(len(left)), rcond=1e-9)[0])
     exact = left.var() < 1e-12 * signal.var()
     return float(share) if score > count + CHANCE * np.sqrt(2 * count) and not exact else 0.0
+
+
+def _foretold(signal: Array, known: Array, more: Array) -> float:
+    """The same share in rows that the fit has not seen, and apart from the signal's own jumps.
+
+    A plant test has too few steps for White's test, and the jumps would drown their effect.
+    """
+    kept = _ordinary(signal, np.hstack([known, more]))
+    left, more = np.hsplit(unexplained(np.column_stack([signal, more])[kept], known[kept]), [1])
+    missed = 0.0
+    for block in np.array_split(np.arange(len(left)), FOLDS):
+        weights = np.linalg.lstsq(np.delete(more, block, axis=0), np.delete(left, block), rcond=1e-9)[0]
+        missed += np.sum((left[block, 0] - more[block] @ weights) ** 2)
+    least = len(left) * (1e-12 * signal.var() + FLOOR**2)  # what rounding leaves of an exact signal
+    return float(1 - (missed + least) / (np.sum(left**2) + least))
 
 
 def _answered(move: Array, known: Array, news: Array) -> float:

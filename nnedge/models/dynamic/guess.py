@@ -110,9 +110,9 @@ def raised(response: Response, order: int) -> Response:
     return replace(response, rate=np.full(len(response.rate), _log_rate(0.5)))
 
 
-def integrator(blank: Response, sketch: Sketch, order: int) -> Response:
-    gain = sketch.gain * sketch.lag[sketch.main] / sketch.lag
-    return replace(plainest(blank, sketch, order), integrating=True, gain=gain)
+def integrator(response: Response) -> Response:
+    """It starts alike, and never settles. With a lead it could pass for a lag again."""
+    return replace(response, integrating=True, lead=0 * response.lead)
 
 
 def variations(blank: Response, sketch: Sketch) -> Iterator[Response]:

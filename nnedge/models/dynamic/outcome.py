@@ -7,7 +7,7 @@ import numpy as np
 from nnedge.models.dynamic.data import Mask, rms, whitened
 from nnedge.models.dynamic.loads import cycling
 from nnedge.models.dynamic.noise import Noise
-from nnedge.models.dynamic.search import FOR_UNITS, Search
+from nnedge.models.dynamic.search import Search
 from nnedge.models.dynamic.uncertainty import Interval, Uncertainty
 from nnedge.records import Array
 
@@ -28,11 +28,8 @@ class Outcome:
             self.gains = self.response.gains(at, nudges)
             columns = np.unique(self.response.columns).tolist()
             self.rises = {column: self.uncertainty.rise(at, column, nudges[column]) for column in columns}
-            if not (unsure := [c for c in columns[self.response.moves :] if not self.rises[c].is_known]):
-                break
-            search.drop(unsure)
-            if self.response.network.size and self.best.beats(search.best, FOR_UNITS):
-                search.best = self.best  # a DV with no gain of its own may still set a lag, as a flow does
+            unsure = [column for column in columns[self.response.moves :] if not self.rises[column].is_known]
+            if not (unsure and search.drop(unsure)):
                 break
             self.dropped |= {
                 column: self.rises[column].gain_interval(self.gains[column]) for column in unsure

@@ -207,15 +207,17 @@ class Response:
             gains[column] = (self.settled(at + step) - self.settled(at - step)) / (2 * nudges[column])
         return gains
 
-    def rise(self, rows: int, at: Array, column: int, nudge: float, slopes: Array | None = None) -> Array:
+    def rise(
+        self, rows: int, at: Array, column: int, nudge: float, slopes: Array | None = None, level: float = nan
+    ) -> Array:
         """The change per unit after one input steps at row 0, from rest: the mean of up and down.
 
-        `slopes`, (rows, weights), gets its derivatives.
+        `slopes`, (rows, weights), gets its derivatives. Given a `level`, a load makes the output rest there.
         """
         up, down = np.tile(at, (2, rows + 1, 1))
         up[1:, column] += nudge
         down[1:, column] -= nudge
-        rest, width = self.rest(at), len(self.weights) + self.states
+        rest, width = self.rest(at, level), len(self.weights) + self.states
         jacobians = (None, None) if slopes is None else np.empty((2, rows + 1, width))
         change = self.run(rest.copy(), up, 0, jacobians[0]) - self.run(rest, down, 0, jacobians[1])
         if slopes is not None:

@@ -33,6 +33,7 @@ FOR_LAGS, FOR_CURVES, FOR_UNITS = 0.01, 0.07, 0.4
 TELLING, FOR_TELLING = 30, 0.03  # independent errors that leave no room for a drift, and the share then
 SWINGS = 12  # independent values of the CV, for held-out blocks to speak for other recordings
 FOR_RADIATION = 4  # of a price: chance gains as much about once in a hundred
+FOR_SETTLING = 6  # of a price: a long lag that gains less over an integrator shows no end
 BLUR = 1.5  # times the exact fit's error one row ahead
 
 
@@ -41,7 +42,13 @@ class Pair:
     form: Form
     exact: Fit  # by maximum likelihood, with its own noise model
     forgiving: Fit
-    price: float  # twice its negative log likelihood, and Akaike's charge for its weights
+    deviance: float  # twice its negative log likelihood
+    weights: int  # how many were fitted
+
+    @property
+    def price(self) -> float:
+        """Akaike's criterion, with a somewhat higher charge for each weight."""
+        return self.deviance + 3 * self.weights
 
     @property
     def fits(self) -> tuple[Fit, Fit]:
@@ -62,8 +69,6 @@ class Search:
         paths = np.r_[: blank.moves, blank.moves + np.argsort(-evidence[blank.moves :])][: lib.NN_MAX_PATHS]
         blank, self._sketches = blank.of(paths), [sketch.of(paths) for sketch in sketches]
         rested, lead_in = from_rest(data), int(min(sketch.delay[sketch.main] for sketch in sketches))
-        # A drift can pass for a long lag, but less so in the sketch that forgets sooner.
-        self._sketches.sort(key=lambda sketch: sketch.lag[sketch.main] > rows / 20)
         usual = guess.plainest(blank, self._sketches[0])
         self.trials = Trials(replace(data, lead_in=lead_in), usual, overrides)
         self.tried: list[Pair] = []
@@ -112,19 +117,23 @@ class Search:
         fit = trials.improved(fit, replace(form, exact=True), 12)
         weights = np.count_nonzero(trials.prior(fit.response, form).free) + fit.noise.weights.size
         self.tried.append(
-            Pair(form, fit, forgiving, 2 * trials.data.count * np.log(rms(fit.innovation)) + 3 * weights)
+            Pair(form, fit, forgiving, 2 * trials.data.count * np.log(rms(fit.innovation)), weights)
         )
         return self.tried[-1]
 
     def _judged(self, pair: Pair) -> Candidate:
-        """Whichever of its fits scores better. Under feedback only the exact one is unbiased."""
+        """The fit that scores better. Feedback biases the forgiving one, and so does an integrated load."""
         trials, fits = self.trials, [(pair.exact, replace(pair.form, exact=True))]
-        if len(pair.exact.noise) and not self._feedback and self._is_sound(pair):
+        if len(pair.exact.noise) and not (self._feedback or self._integrating) and self._is_sound(pair):
             fits.append((pair.forgiving, pair.form))
         if trials.data.count > SHORT:  # so many rows that holding some out would not change the choice
             fits = [min(fits, key=lambda both: trials.scores(both[0].error).mean())]
         found = [trials.candidate(*both) for both in fits]
         return min(found, key=lambda candidate: candidate.scores.mean())
+
+    @property
+    def _integrating(self) -> bool:
+        return self.pair.exact.response.integrating
 
     def _is_sound(self, pair: Pair) -> bool:
         """Whether its forgiving fit follows the process, and has not bought a better free run with the loads.
@@ -139,29 +148,26 @@ class Search:
 
     def _offer(self, pair: Pair) -> bool:
         """Let it take the lead if it has earned that."""
-        data, best = self.trials.data, self.best
-        errors = best.fit.error[data.used]
-        # Held-out blocks can speak alone once the errors that they must beat come and go many times.
-        telling = not self._feedback and independent_rows(errors) > TELLING
-        closer = rms(pair.forgiving.error[data.used]) < 0.85 * rms(errors)
-        if pair.price > self.pair.price and not (telling and closer):
+        data, leader = self.trials.data, self.pair
+        if pair.price > leader.price:
             return False
-        found, margin = self._judged(pair), self._margin(pair, telling)
-        # What does not help the free run is likelier to be following a drift than the process.
-        if margin > FOR_LAGS and np.mean(best.scores[-1] - found.scores[-1]) < margin:
-            return False
-        if not found.beats(best, margin) or (margin > FOR_LAGS and self.trials.unsettled(found)):
-            return False
-        if turns_a_sign(found.fit.response, data.inputs):
+        found, margin = self._judged(pair), self._margin(pair)
+        better = found.beats(self.best, margin) and not (margin > FOR_LAGS and self.trials.unsettled(found))
+        # An integrator's free run sums every load, so its blocks say little. Schwarz's criterion decides.
+        likelier = leader.deviance - pair.deviance > np.log(data.count) * (pair.weights - leader.weights)
+        if not (better or (self._integrating and likelier)) or turns_a_sign(found.fit.response, data.inputs):
             return False
         self.pair, self.best = pair, found
         return True
 
-    def _margin(self, pair: Pair, telling: bool) -> float:
+    def _margin(self, pair: Pair) -> float:
         """The log of the factor by which it must beat the leader's error."""
         new, old = pair.exact.response, self.best.fit.response
-        if new.is_linear or telling:
-            return FOR_LAGS if new.is_linear else FOR_TELLING
+        if new.is_linear:
+            return FOR_LAGS
+        # Held-out blocks can speak alone once the errors that they must beat come and go many times.
+        if not self._feedback and independent_rows(self.best.fit.error[self.trials.data.used]) > TELLING:
+            return FOR_TELLING
         margin = FOR_UNITS if new.network.size and not old.network.size else FOR_CURVES
         if not (old.is_linear and len(pair.exact.noise)):
             return margin
@@ -186,32 +192,37 @@ class Search:
         """The most likely of the low orders, or an integrator."""
         stated, usual, sketches = self.trials.overrides, self.trials.usual, self._sketches
         pairs: list[Pair] = []
-        for order in () if stated.integrating else (stated.order,) if stated.order else (1, 2, 3):
+        for order in (stated.order,) if stated.order else (1, 2, 3):
             starts = [guess.plainest(usual, sketch, order) for sketch in sketches]
             if order == 3:
                 starts += [shape for sketch in sketches for shape in guess.variations(usual, sketch)]
             starts += [guess.raised(pair.exact.response, order) for pair in pairs[-1:]]
             pairs.append(self._paired(Form(order), starts if order == 3 else starts[-1:], starts, 20))
             self._noise = min(pairs, key=_price).exact.noise
-        if pairs and pairs[-1].form.order == 3 and self.trials.data.count < SHORT:
+        if pairs[-1].form.order == 3 and self.trials.data.count < SHORT:
             starts = [guess.shaken(min(pairs, key=_price).exact.response, self._rng) for _ in range(RESTARTS)]
             pairs.append(self._paired(Form(3), [pairs[-1].forgiving.response], starts, 20))
             pairs[-2:] = sorted(pairs[-2:], key=_price, reverse=True)
         # Over a short time any lag looks like an integrator. It is one if no end is in sight.
-        sight = len(self.trials.data.output) / (10 if self._feedback else 1.5)
-        if pairs:
-            best, self._base = min(pairs, key=_price), pairs[-1]
-            if stated.integrating is False or best.exact.response.settling < 3 * sight:
-                return best
-        starts = [guess.integrator(usual, sketch, self._form.order) for sketch in sketches]
-        ramp = base = self._paired(self._form, starts, starts, 25)
-        if not stated.order:  # a path's own lag cannot shrink to nothing, and a bare integrator has none
-            starts = [guess.integrator(usual, sketch, 1) for sketch in sketches]
-            ramp = min(ramp, self._paired(Form(1), starts, starts, 25), key=_price)
-        if pairs and ramp.price > best.price + (10 if best.exact.response.lag > sight else -10):
-            return best
-        self.trials.usual, self._base = replace(usual, integrating=True), base
-        return ramp
+        lag = min(pairs, key=_price)
+        long = lag.exact.response.slowest > len(self.trials.data.output) / BLOCKS
+        if stated.integrating or (long and stated.integrating is None):
+            ramps = self._integrators(pairs)
+            if stated.integrating or min(ramps, key=_price).price < lag.price + FOR_SETTLING:
+                pairs = ramps
+        self._base = pairs[-1]
+        return min(pairs, key=_price)
+
+    def _integrators(self, lags: Sequence[Pair]) -> list[Pair]:
+        """One of each order, with an integrator in place of the slowest lag."""
+        pairs: list[Pair] = []
+        for lag in lags[:3]:
+            if lag.form.order == 3 and pairs:  # its slowest lag may be a path's
+                soft, exact = ([guess.raised(fit.response, 3)] for fit in pairs[-1].fits)
+            else:
+                soft, exact = ([guess.integrator(fit.response)] for fit in lag.fits)
+            pairs.append(self._paired(lag.form, soft, exact, 20))
+        return pairs
 
     def borrow(self, others: Iterable[Response]) -> None:
         """Try the lags and dead times of other CVs, which may show them more clearly."""
@@ -219,7 +230,7 @@ class Search:
         starts = [
             replace(other, centre=usual.centre, scale=usual.scale)
             for other in others
-            if other.integrating == usual.integrating and set(other.columns) == set(usual.columns)
+            if other.integrating == self._integrating and set(other.columns) == set(usual.columns)
         ]
         if starts and not self.trials.overrides.order:
             pair = self._paired(replace(self._form, shared=True), starts, starts, 4)
@@ -239,7 +250,7 @@ class Search:
             soft, exact = ([fit.response.with_second_paths(lag) for lag in lags] for fit in base.fits)
             if self._offer(second := self._paired(form, soft, exact, 20)):
                 base = self._follow(second)
-        self.linear, self._linear_pair = self.best, self.pair
+        self.linear = self.best
         if stated.units != 0:
             self._add_units(self._add_curves(base))
         if stated.units is None and self.best is self.linear and self._swings() < SWINGS:
@@ -299,19 +310,16 @@ class Search:
                 self._offer(pair)
             elif not turns_a_sign((found := self._judged(pair)).fit.response, trials.data.inputs):
                 self.pair, self.best = pair, found
-            leads, short = self.pair is pair, trials.data.count < SHORT
-            if leads and short and len(pair.exact.noise) and self._agreed(base.forgiving, count):
+            if self.pair is not pair or not len(pair.exact.noise):  # more units would have nothing to add
                 return
-            # More units are worth a try if these took the lead or, on a long history, came near it.
-            promising = leads or (not short and pair.price < self.pair.price - 0.1 * trials.data.count)
-            if not (promising and len(pair.exact.noise)) or count == UNITS[-1]:
+            if (trials.data.count < SHORT and self._agreed(base.forgiving, count)) or count == UNITS[-1]:
                 return
             base = self._follow(pair)
 
     def _agreed(self, parent: Fit, units: int) -> bool:
         """Where the rows are too few to settle a network, let it give way to the consensus of several."""
         trials = self.trials
-        if self._feedback or parent.response.integrating:
+        if self._feedback or self._integrating:
             return False
         starts = [with_units(parent, trials.data, units, self._rng) for _ in range(PEERS)]
         peers = each(lambda start: trials.fitted([start], parent.noise, self._form, 30), starts)
@@ -321,17 +329,17 @@ class Search:
         self.best = trials.candidate(fit, self._form)
         return True
 
-    def drop(self, columns: Sequence[int]) -> None:
-        """Fit the best again without these DVs. If it then loses to the linear model, that leads."""
-        curved = not self.best.fit.response.is_linear
+    def drop(self, columns: Sequence[int]) -> bool:
+        """Fit the best again without these DVs, unless its units need them, as for a flow that sets a lag."""
         soft, exact = ([without(fit.response, columns)] for fit in self.pair.fits)
         self._noise = self.pair.exact.noise
-        self.pair = self._paired(self.pair.form, soft, exact, 15)
-        self.best = self._judged(self.pair)
-        better = self.best.beats(self.linear, FOR_LAGS)
-        if curved and (not better or turns_a_sign(self.best.fit.response, self.trials.data.inputs)):
-            self.pair, self.best = self._linear_pair, self.linear
-            self.tried = [pair for pair in self.tried if pair.exact.response.is_linear]
+        found = self._judged(pair := self._paired(self.pair.form, soft, exact, 15))
+        needed = found.fit.response.network.size and self.best.beats(found, FOR_UNITS)
+        if needed or turns_a_sign(found.fit.response, self.trials.data.inputs):
+            self.tried.pop()
+            return False
+        self.pair, self.best = pair, found
+        return True
 
 
 def _price(pair: Pair) -> float:

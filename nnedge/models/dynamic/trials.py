@@ -1,6 +1,6 @@
 """Fitting candidate responses to one CV's rows, and the one score by which they are compared."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -181,11 +181,11 @@ class Trials:
         whole, *folds = (fit.response.gains(at, nudges) * nudges for fit in (candidate.fit, *candidate.folds))
         return bool(np.linalg.norm(folds - whole, axis=0).max() > UNSETTLED * np.abs(whole).max())
 
-    def novel_outputs(self, fits: Iterable[Fit]) -> Array:
+    def novel_outputs(self, fits: Sequence[Fit]) -> Array:
         """Each fit's scaled free run over inputs like those recorded, but new to it."""
         inputs = self.novel_inputs
         runs = np.array([f.response.run(f.response.rest(inputs[0]), inputs) for f in fits]) / self.usual.scale
-        return np.diff(runs) * self.pace if self.usual.integrating else runs
+        return np.diff(runs) * self.pace if fits[0].response.integrating else runs
 
     def _squares(self, error: Array, horizon: float) -> Array:
         """Per block, the mean square of what is left when an offset is tracked at that pace."""

@@ -63,9 +63,9 @@ class Rise:
 
     @property
     def is_known(self) -> bool:
-        """Whether feedforward would help: it surely acts, and its size is hardly off by as much again."""
+        """Whether feedforward would help: at some time it surely acts, and is hardly off by its size."""
         size = np.abs(self.fitted)
-        return bool((size > SURE * self.own_spread).any() and size.max() > NINETY * self.spread.max())
+        return bool((size > np.maximum(SURE * self.own_spread, NINETY * self.spread)).any())
 
     def gain_interval(self, gain: float) -> Interval:
         reach = NINETY * self.spread[-1]
@@ -121,9 +121,11 @@ class Uncertainty:
         def seen(rise: Array) -> Array:
             return np.asarray((np.diff(rise, axis=0, prepend=0) if response.integrating else rise)[times])
 
-        slopes = np.empty((rows, len(response.weights)))
-        fitted = seen(response.rise(rows, at, column, nudge, slopes))
-        others = np.array([seen(other.rise(rows, at, column, nudge)) for other, _ in self._refits])
+        slopes, level = np.empty((rows, len(response.weights))), self._level(at)
+        fitted = seen(response.rise(rows, at, column, nudge, slopes, level))
+        others = np.array(
+            [seen(other.rise(rows, at, column, nudge, level=level)) for other, _ in self._refits]
+        )
         shares = np.array([share for _, share in self._refits])
         ways = np.vstack([(seen(slopes) @ self._root).T, (others - fitted) * np.sqrt(shares)[:, None]])
         draws = fitted + self._rng.standard_normal((DRAWS, len(ways))) @ ways
@@ -136,10 +138,19 @@ class Uncertainty:
         """An MV's effect at these inputs once it has clearly begun, and its standard deviation."""
         response = self._response
         rows = int(response.delay[move] + self._trials.pace / 2) + 2
-        slopes = np.empty((rows, len(response.weights)))
-        effect = response.rise(rows, at, move, nudge, slopes)[-1]
-        refits = [(r.rise(rows, at, move, nudge)[-1] - effect) * np.sqrt(share) for r, share in self._refits]
+        slopes, level = np.empty((rows, len(response.weights))), self._level(at)
+        effect = response.rise(rows, at, move, nudge, slopes, level)[-1]
+        refits = [
+            (r.rise(rows, at, move, nudge, level=level)[-1] - effect) * np.sqrt(share)
+            for r, share in self._refits
+        ]
         return float(effect), float(np.linalg.norm([*slopes[-1] @ self._root, *refits]))
+
+    def _level(self, at: Array) -> float:
+        """Where these inputs lead, but within the readings: a slow process would settle where none was."""
+        response = self._response
+        away = 0 if response.integrating else response.settled(at) - response.centre
+        return float(response.centre + np.clip(away, -response.scale, response.scale))
 
     def alternatives(self) -> Array:
         """(alternatives, weights): draws from the posterior, each drawn in until the rows could allow it."""
@@ -163,7 +174,7 @@ def _rivals(search: Search) -> list[tuple[Response, float]]:
     alike = [
         pair
         for pair in search.tried
-        if pair.exact.response.integrating == best.integrating
+        if pair.exact.response.integrating <= best.integrating
         and len(pair.exact.response.network) <= len(best.network)
     ]
     alike = sorted(alike, key=lambda pair: pair.price)[:RIVALS]

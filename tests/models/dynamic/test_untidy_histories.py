@@ -8,11 +8,12 @@ import pytest
 from nnedge import archive
 from nnedge.errors import InputError
 from nnedge.models import workers
-from nnedge.models.dynamic import ProcessModel
+from nnedge.models.dynamic import ProcessModel, causality
 from nnedge.models.dynamic.signs import turns_a_sign
 from tools.bench import trust
 from tools.bench.loops import PLANTS
 from tools.bench.recordings import fit, free_run_error, lagged, recording, steps, under_pi
+from tools.random_plants import random_plant
 
 
 def noise(rows, size=0.02, seed=9):
@@ -204,3 +205,22 @@ def test_more_inputs_need_more_readings():
     y = np.where(np.arange(200) % 8, np.nan, lagged(moves(200), 5))
     with pytest.raises(InputError, match="25 usable readings of y0"):
         fit(recording(moves(200), y, np.transpose([moves(200, seed=seed) for seed in range(1, 7)])))
+
+
+@pytest.mark.parametrize(("lag", "own"), [(1, 0.3), (5, 0.3), (15, 1)])
+def test_a_driven_disturbance_with_steps_of_its_own_does_not_reverse_a_gain(lag, own):
+    u = moves(500, (10, 40))
+    flow = lagged(u, lag) + own * moves(500, (10, 40), seed=7) + noise(500, 0.01, 1)
+    history = recording(u, lagged(2 * flow - u, 10, 1) + noise(500, seed=2), flow)
+    assert causality.driven_disturbances(causality.Past(history)).all()
+    unmoved = replace(history, disturbances=history.disturbances - lagged(u, lag)[:, None])
+    assert not causality.driven_disturbances(causality.Past(unmoved)).any()
+
+
+@pytest.mark.parametrize("seed", [29, 103])
+def test_an_integrator_behind_a_curved_valve_is_not_a_long_lag(seed):
+    kind = random_plant(seed)
+    (part,) = fit(kind().history())[0].parts
+    assert part.integrating
+    low, high = (part.gains(np.array([move, 50, 50]), np.ones(1))[0] for move in (40.0, 60.0))
+    assert high / low == pytest.approx(np.exp(kind.design.valve_curve), rel=0.1)
