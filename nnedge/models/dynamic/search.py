@@ -115,10 +115,9 @@ class Search:
     def _priced(self, form: Form, fit: Fit, forgiving: Fit) -> Pair:
         trials = self.trials
         fit = trials.improved(fit, replace(form, exact=True), 12)
-        weights = np.count_nonzero(trials.prior(fit.response, form).free) + fit.noise.weights.size
-        self.tried.append(
-            Pair(form, fit, forgiving, 2 * trials.data.count * np.log(rms(fit.innovation)), weights)
-        )
+        weights = int(trials.prior(fit.response, form).free.sum()) + fit.noise.weights.size
+        deviance = 2 * trials.data.count * np.log(rms(fit.innovation))
+        self.tried.append(Pair(form, fit, forgiving, deviance, weights))
         return self.tried[-1]
 
     def _judged(self, pair: Pair) -> Candidate:
