@@ -32,7 +32,6 @@ PENALTIES = {
     Cause.SLOPES: 11.0,
     Cause.SHAPE: 17.0,  # a last resort, as it forgets what the history showed
 }
-FAR_OFFSET, FAR_OFFSET_PENALTY = 100.0, 3.0  # a jump this large is more often an actuator's doing
 INFLATION_PENALTY = 5.0
 DRIFT_STARTS = 5.0
 DRIFT_GOES_ON = 0.2  # breaks the tie, so that a drift which explains nothing ends
@@ -40,7 +39,7 @@ DRIFT_SHRINKS, DRIFT_ALTERS = 3.0, 1.5  # hysteresis: one window says little abo
 DRIFT_LINGERS = 80  # parts before it may shrink by one size: in one window it often looks like noise
 
 SUSPECT = 3.3  # standard deviations of an innovation, past which its row is tested for a change
-AFTERMATH = 16  # parts after a change in which the learner does not rest
+AFTERMATH = 16  # parts after a change in which the learner does not rest, so that the network is up to date
 
 
 class Change(NamedTuple):
@@ -49,10 +48,6 @@ class Change(NamedTuple):
     row: int
     cause: Cause
     size: float
-
-    def penalty(self) -> float:
-        far = self.cause == Cause.OFFSET and self.size > FAR_OFFSET
-        return PENALTIES[self.cause] + FAR_OFFSET_PENALTY * far
 
 
 class Drift(NamedTuple):
@@ -94,7 +89,8 @@ class Hypothesis:
         return bool(self.ramps) or (self.drift.cause == Cause.OFFSET and self.drift.size >= QUICK_LOAD)
 
     def penalty(self) -> float:
-        return sum(change.penalty() for change in self.changes) + INFLATION_PENALTY * (self.inflation > 1)
+        of_changes = sum(PENALTIES[change.cause] for change in self.changes)
+        return of_changes + INFLATION_PENALTY * (self.inflation > 1)
 
     def plant_variances(self, rows: int) -> Array:
         """(rows, causes): the variance that each cause in the plant adds just before each row."""
