@@ -31,6 +31,7 @@ RESTARTS, PEERS = 10, 12
 # as likely to be following a drift, and then costs more on the next recording.
 FOR_LAGS, FOR_CURVES, FOR_UNITS = 0.01, 0.07, 0.4
 TELLING, FOR_TELLING = 30, 0.03  # independent errors that leave no room for a drift, and the share then
+CLOSER = 0.85  # of the leader's error: a free run within it is then worth testing, whatever its price
 SWINGS = 12  # independent values of the CV, for held-out blocks to speak for other recordings
 FOR_RADIATION = 4  # of a price: chance gains as much about once in a hundred
 FOR_SETTLING = 6  # of a price: a long lag that gains less over an integrator shows no end
@@ -141,16 +142,19 @@ class Search:
         """
         soft, exact, data = pair.forgiving, pair.exact, self.trials.data
         blur = rms(self.trials.reweighed(soft, exact.noise).innovation) / rms(exact.innovation)
-        if blur > BLUR and not soft.response.network.size:
-            return False
-        return soft.response.slowest < max(len(data.output) / BLOCKS, 2 * exact.response.slowest)
+        longest = max(len(data.output) / BLOCKS, 2 * exact.response.slowest)
+        return blur <= BLUR and soft.response.slowest < longest
 
     def _offer(self, pair: Pair) -> bool:
         """Let it take the lead if it has earned that."""
         data, leader = self.trials.data, self.pair
-        if pair.price > leader.price:
+        errors = self.best.fit.error[data.used]
+        # Held-out blocks can speak alone once the errors that they must beat come and go many times.
+        telling = not self._feedback and independent_rows(errors) > TELLING
+        closer = rms(pair.forgiving.error[data.used]) < CLOSER * rms(errors)
+        if pair.price > leader.price and not (telling and closer):
             return False
-        found, margin = self._judged(pair), self._margin(pair)
+        found, margin = self._judged(pair), self._margin(pair, telling)
         better = found.beats(self.best, margin) and not (margin > FOR_LAGS and self.trials.unsettled(found))
         # An integrator's free run sums every load, so its blocks say little. Schwarz's criterion decides.
         likelier = leader.deviance - pair.deviance > np.log(data.count) * (pair.weights - leader.weights)
@@ -159,14 +163,11 @@ class Search:
         self.pair, self.best = pair, found
         return True
 
-    def _margin(self, pair: Pair) -> float:
+    def _margin(self, pair: Pair, telling: bool) -> float:
         """The log of the factor by which it must beat the leader's error."""
         new, old = pair.exact.response, self.best.fit.response
-        if new.is_linear:
-            return FOR_LAGS
-        # Held-out blocks can speak alone once the errors that they must beat come and go many times.
-        if not self._feedback and independent_rows(self.best.fit.error[self.trials.data.used]) > TELLING:
-            return FOR_TELLING
+        if new.is_linear or telling:
+            return FOR_LAGS if new.is_linear else FOR_TELLING
         margin = FOR_UNITS if new.network.size and not old.network.size else FOR_CURVES
         if not (old.is_linear and len(pair.exact.noise)):
             return margin
