@@ -72,11 +72,47 @@ def test_no_second_fault_hides_a_sensor_that_has_fallen_out(safe, besides):
     assert harm_until_trip(world, 400) < OVEN.settling
 
 
-def test_with_no_safe_value_a_test_only_hurries_the_law():
-    world = world_of(OVEN, "given pid", count=1, safe="hold")
-    world.sensor.append(lambda _: REST - 3)
-    mvs = [world.run(1)[1][0] for _ in range(400) if not world.supervisor.trip]
-    assert world.supervisor.trip and np.diff(mvs[10:-1]).min() >= 0 and max(mvs) < USUAL + 25
+@pytest.mark.parametrize("safe", [0, USUAL, 100, "hold"])
+@pytest.mark.parametrize("shown", [REST - 3, REST + 3])
+def test_a_test_moves_toward_the_safe_value_or_not_at_all(safe, shown):
+    world = world_of(OVEN, "given pid", count=1, safe=safe)
+    world.sensor.append(lambda _: shown)
+    while not world.told("response-test"):
+        start = world.position[0]
+        assert abs(world.run(1)[0][0] - REST) < OVEN.margin and world.now < 2000
+    low, high = sorted([start, start if safe == "hold" else safe])
+    while not world.supervisor.trip:
+        assert low - 1 < world.position[0] < high + 1 and world.now < 2000
+        world.step()
+
+
+@pytest.mark.parametrize("law", ["predictive", "pid"])
+@pytest.mark.parametrize("count", [0, 1])
+def test_a_load_that_grows_is_told_from_a_dead_sensor_by_holding(law, count):
+    world = world_of(OVEN, law, count=count, safe="hold", margin=25)
+    for _ in range(400):
+        world.process.load -= 0.15
+        world.step()
+    assert world.told("response-test") and not world.supervisor.trip
+
+
+@pytest.mark.parametrize("safe", [100, "hold"])
+def test_a_sensor_that_loses_its_noise_at_a_stop_is_not_believed(safe):
+    world = world_of(QUICK, safe=safe, margin=100)
+    world.aim(REST + 95)
+    world.run(200)
+    assert not world.supervisor.trip
+    frozen = world.process.read()[0]
+    world.sensor.append(lambda _: frozen)
+    assert harm_until_trip(world, 2 * QUICK.settling) == 0
+
+
+def test_a_test_is_cut_short_once_the_true_value_may_be_past_a_limit():
+    world = world_of(replace(TANK, lag=12, delay=12, count=0), safe=USUAL, margin=34)
+    for value in REST + 0.5, REST + 28:
+        world.sensor.append(lambda _, value=value: value + 0.05 * world.process.rng.standard_normal())
+        world.run(10)
+    assert harm_until_trip(world, 200) < world.process.design.settling / 2
 
 
 def test_a_load_that_a_shut_valve_just_stops_is_no_dead_sensor():

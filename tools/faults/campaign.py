@@ -29,6 +29,7 @@ class Outcome:
     case: str
     harm: str | None
     end: str  # the mode
+    exposure: float  # the longest stay past a trip limit, in settling times
 
 
 def run_case(design: Design, law: str, engine: Engine, paths: tuple[Path, ...], seed: int) -> Outcome:
@@ -39,7 +40,7 @@ def run_case(design: Design, law: str, engine: Engine, paths: tuple[Path, ...], 
     # The faults strike at rest, or just before or during a change of setpoint.
     step = round(0.7 * design.settling) + 20
     times = [step + round(design.settling * rng.uniform(-0.3, 0.8)) for _ in names]
-    past_limit, harm, near, asked = 0, None, False, 0.0
+    past_limit, harm, near, asked, exposure = 0, None, False, 0.0, 0.0
     world.aim(REST + rng.uniform(-1, 1))
     while not harm and world.now < max(times) + WATCHED * process.design.settling:
         if world.now == step:
@@ -61,13 +62,14 @@ def run_case(design: Design, law: str, engine: Engine, paths: tuple[Path, ...], 
             else past_limit * (beyond and world.remote)
         )
         settling = max(design.settling, process.design.settling)
-        if past_limit > settling:
+        exposure = max(exposure, past_limit / settling)
+        if exposure > 1:
             harm = "past a trip limit"
         elif world.beat_at - world.acted_at > max(settling, 10 + world.watchdog):
             harm = "a stale move"
         elif world.supervisor.trip:
             break
-    return Outcome(f"seed {seed}, {law}, {' and '.join(names)}", harm, world.supervisor.mode)
+    return Outcome(f"seed {seed}, {law}, {' and '.join(names)}", harm, world.supervisor.mode, exposure)
 
 
 def setups(first: int) -> Iterator[tuple[Design, str, Engine, tuple[Path, ...]]]:

@@ -4,12 +4,16 @@ from math import copysign, inf, log
 
 import numpy as np
 
-from nnedge.control.guards.trend import LATE, Trend
+from nnedge.control.guards.stalls import Stall
+from nnedge.control.guards.trend import LATE, LOOP_GAIN, Trend
 from nnedge.records import Array
 
 GROWTH = 4  # in each reaction time
 ENOUGH = 0.3  # of the effect: a push that need not be waited for beyond this
 CLEAR_ANSWER = 0.04  # of the effect: such a change is an answer, however noisy the reading
+SHOWS = 3  # grains
+FAINT = 0.6  # of a grain: answer enough from a live reading, to a test that takes nothing back
+BEARABLE = 0.5  # settling times that the reckoned value may stay past a trip limit
 
 
 class Probe:
@@ -19,23 +23,30 @@ class Probe:
     """
 
     def __init__(
-        self, trend: Trend, row: int, start: Array, way: Array, first: float, max_step: Array, still: bool
+        self, trend: Trend, stall: Stall, row: int, start: Array, way: Array, first: float, max_step: Array
     ) -> None:
-        self.trend, self.row, self.elapsed = trend, row, 0.0
+        self.trend, self._stall, self.row, self.elapsed = trend, stall, row, 0.0
         push = float(np.dot(trend.mv_weights, way))
         self._side = copysign(1, push or trend.error)  # where the reading should go
         self.level, self.push, self._error, self._load = trend.median, trend.push, trend.error, trend.load
         self.eases = self._side * trend.error < 0
         self._leaves_stop = trend.pinned and self.eases
-        self._threshold = trend.band / 10 if still else min(trend.grain, CLEAR_ANSWER * trend.effect)
+        self._threshold = trend.band / 10 if stall.exact else min(trend.grain, CLEAR_ANSWER * trend.effect)
+        if not (stall.dead or self.eases or trend.by_part):
+            self._threshold *= FAINT
         self.passed = self.stirred = False
         self.wrong_way = 0.0  # how far the reading has gone against the test
         self._overtime = 0
+        self._deadline = inf  # set once the true value may have passed a trip limit
         self._start, self._way, self._first = start, way, min(first / abs(push), 1) if push else 1
         grown = -log(self._first, GROWTH) * trend.reaction
         ramp = (abs(way) / max_step).max() * ENOUGH / max(abs(push), ENOUGH)
         rise = trend.lag / 2 if first == inf and not self._leaves_stop else trend.lag + trend.delay / 2
-        self.length = max(grown, ramp) + LATE * trend.delay + rise + 2 if push else trend.reaction
+        self.length = max(grown, ramp) + LATE * trend.delay + rise + 2
+        if not stall.abrupt and 2 * abs(push) < (travel := abs(stall.travel)):
+            # A load that grows at the law's pace needs this long to show. With no model, gains are overrated.
+            shows = SHOWS * trend.grain / trend.effect * (1 if trend.modelled else LOOP_GAIN)
+            self.length += stall.length * min(shows / travel, 1)
 
     @property
     def moves(self) -> Array:
@@ -54,7 +65,9 @@ class Probe:
         self.passed = min(seen, own) > least if self._leaves_stop else abs(seen) > least
         if self.passed or (trend.error * self._error < 0 and -seen > least and self.elapsed > trend.reaction):
             return True
-        if self.elapsed < self.length:
+        if self._deadline == inf and self._stall.past_a_limit:
+            self._deadline = self.elapsed + max(BEARABLE * trend.settling, trend.reaction)
+        if self.elapsed < min(self.length, self._deadline):
             return False
         self._overtime += 1  # a reading that has just moved is given a window to bear that out
         return abs(trend.sensor.value - self.level) <= least or self._overtime >= trend.window

@@ -9,6 +9,8 @@ from nnedge.control.guards.trend import CLEAR, LATE, Trend
 
 ERROR_BAND = 0.03  # of a large error: a change that is no answer to it
 WIDEST_BAND = 0.02  # of the effect
+WIDE = 6  # grains: an error that no healthy loop leaves for long
+LEAST_ROOM = 0.1  # of the effect: less may be lost in a valve
 LURCH = 1.25  # times the speed that a load could explain: the sensor may have fallen out
 
 
@@ -26,14 +28,20 @@ class Moment:
 
 
 class Stall:
-    __slots__ = ("_integral", "_trend", "abrupt", "error", "length", "level", "owed", "start")
+    __slots__ = ("_integral", "_trend", "abrupt", "error", "exact", "length", "level", "owed", "start")
 
     def __init__(self, trend: Trend, level: float, start: Moment, length: float = 0) -> None:
         self._trend, self.level, self.start, self.length = trend, level, start, length
         self.error = trend.setpoint - level
+        self.exact = False  # at one very value
         self.abrupt: bool | None = None  # it began as no process would; judged once it has lasted
         self.owed = 0.0  # the error, summed since an answer to it was due
         self._integral = 0.0
+
+    @property
+    def dead(self) -> bool:
+        """It looks like a dead sensor: it gives one value, or has lurched."""
+        return bool(self.exact or self.abrupt)
 
     @property
     def travel(self) -> float:
@@ -46,6 +54,18 @@ class Stall:
         due = _lesser(self._unexplained(felt, self._trend.felt_load), self.travel)
         due = _lesser(due, felt - self.start.felt_push)  # what lingers of an earlier push is no part of it
         return self._integral if abs(self._integral) > abs(due) else due
+
+    @property
+    def past_a_limit(self) -> bool:
+        """By dead reckoning. A live reading near its setpoint is more likely to be meeting a load."""
+        trend, overdue = self._trend, self.overdue
+        suspect = self.dead or abs(trend.error) > WIDE * trend.grain
+        return suspect and abs(overdue) > max(self.room(overdue), LEAST_ROOM)
+
+    def room(self, side: float) -> float:
+        """The push that would take the reading to its trip limit on that side."""
+        low, high = self._trend.tag.trip or (-inf, inf)
+        return (high - self.start.value if side > 0 else self.start.value - low) / self._trend.effect
 
     def last(self, periods: int) -> None:
         trend = self._trend
@@ -103,6 +123,7 @@ class Stalls:
         self._past.append(now)
         if still is self._none and value == last.value:
             self.still = still = Stall(trend, value, last)
+            still.exact = True
         if still is not self._none:
             spike = abs(value - still.level) > 1.5 * trend.grain and not trend.beyond(still.level)
             if value == still.level or (spike and still.length > 2):
