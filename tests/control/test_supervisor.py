@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nnedge.control.alarms import Alarms
 from nnedge.control.modes import mode_of
+from nnedge.control.pipeline import Pipeline
 from nnedge.errors import Failure
-from nnedge.records import Decision, Target
-from tests.control.bench import Bench
+from nnedge.records import Decision, Mvs, Target
+from tests.control.bench import Bench, plant_of
 
 KINDS = pytest.mark.parametrize("kind", ["static", "dynamic"])
 
@@ -442,3 +444,37 @@ def test_only_a_line_can_fall_too_far_behind_with_its_results(kind, bad):
     bench = Bench(kind=kind)
     bench.run(2, result_age=1001)
     assert ("no result" in bench.supervisor.bad_tags.get("y", "")) == bad
+
+
+class Forecaster:
+    """Holds its move, and expects its three CVs at `estimate`."""
+
+    ready, estimate = True, 50.0
+
+    def observe(self, sample):
+        pass
+
+    def decide(self, situation):
+        return Decision(situation.applied, estimates=np.full(3, self.estimate))
+
+
+@pytest.mark.parametrize("failed", ["y", "z"])
+def test_only_a_spare_sensor_is_replaced_by_its_estimate_and_trips_by_it(failed):
+    tag = {"range": [0, 400], "setpoint": 50, "trip": [0, 100]}
+    spare = tag | {"required": False}
+    plant = plant_of("dynamic", controlled={"y": tag, "z": spare, "w": spare})
+    law, alarms, move = Forecaster(), Alarms(), np.array([50.0])
+    pipeline = Pipeline(plant, law, (), alarms)
+
+    def step(number):
+        values = [nan if name == failed else 50.0 for name in plant.controlled]
+        mvs = Mvs(move, move, move, True, {})
+        return pipeline.step(number, number, [*values, 10.0], number, mvs, plant.setpoints, "auto").mode
+
+    assert step(0) == "auto"
+    told = {event.kind: event.message for event in alarms.take()}
+    assert list(told) == ["sensor-out" if failed == "z" else "bad-reading"]
+    assert f"{failed} has no valid value" in told.popitem()[1]
+    law.estimate = 120.0
+    assert step(1) == ("fault" if failed == "z" else "auto")
+    assert failed == "y" or pipeline.trip.startswith("z ")
