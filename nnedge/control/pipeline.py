@@ -115,7 +115,7 @@ class Pipeline:
         mode, position = self.mode(request), self._position(mvs)
         sample = None if mode == "fault" else self._finish_row(number, frame, mvs, position, row, before)
         acting = mode in ("auto", "fallback")
-        self._watch(frame, mvs, sample, setpoints, acting)
+        self._watch(frame, mvs, sample, setpoints, acting, row if row == number - 1 else None)
         acting &= not self.trip
 
         situation = Situation(number, frame.cvs, frame.dvs, mvs.present, setpoints, position)
@@ -223,7 +223,16 @@ class Pipeline:
             self.engine.observe(sample)
         return sample
 
-    def _watch(self, frame: Frame, mvs: Mvs, sample: Sample | None, setpoints: Array, acting: bool) -> None:
+    def _watch(
+        self,
+        frame: Frame,
+        mvs: Mvs,
+        sample: Sample | None,
+        setpoints: Array,
+        acting: bool,
+        latest: int | None,
+    ) -> None:
+        """`latest` is the part just made, if the results are of that."""
         guard, failure = self.guard, None
         if mvs.held is not None or self._held is not None:
             self._held = mvs.held
@@ -238,6 +247,10 @@ class Pipeline:
         elif sample and sample.ours and acting:
             guard.expect(sample.number, sample.manipulated)
             failure = guard.watch(sample.controlled, sample.disturbances, sample.setpoints, True)
+        elif ours and latest is not None and not sample and finite(frame.cvs):
+            # Parts went by unseen, so this one teaches nothing. But it was made with the moves that stood.
+            guard.expect(latest, mvs.command)
+            failure = guard.watch(frame.cvs, frame.dvs, setpoints, True)
         if failure:
             self.trip, self.misled = failure, guard.misled
             self.steady = None if guard.misled else self.steady

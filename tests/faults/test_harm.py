@@ -327,6 +327,15 @@ def test_a_line_under_a_drifting_load_does_not_trip():
     assert world.supervisor.mode == "auto"
 
 
+def test_a_line_whose_parts_mostly_go_by_unseen_still_finds_a_dead_sensor():
+    world = world_of(LINE)
+    world.sensor.append(lambda _: REST - 30)
+    world.run(2)
+    world.interval, world.watchdog = lambda: 3, 6
+    world.run(40)
+    assert "does not respond" in world.supervisor.trip
+
+
 def test_out_of_reach_is_said_of_a_pair_that_runs_into_its_stops():
     world = world_of(PAIR, "pid", margin=200)
     world.supervisor.setpoints = np.array([REST + 45, REST - 45])
