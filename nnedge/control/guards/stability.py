@@ -123,7 +123,8 @@ class Oscillation:
         # Two swings at once keep no time, but give the MVs no rest either.
         restless = sum(stroke.length for stroke in pushes.run) < CHATTER * trend.reaction
         widest = pushes.run[-1].size > SUSTAINED * max(stroke.size for stroke in pushes.run)
-        wild = pushes.growing or (restless and widest and len(pushes.run) == CHATTER)
+        grows = pushes.growing and not pushes.steady  # three strokes may rise by chance, after larger ones
+        wild = grows or (restless and widest and len(pushes.run) == CHATTER)
         if pushes.sustained() == CHATTER or (wild and pushes.other > 2 * trend.unusual):
             return Swing(trend, pushes.other, pushes.size, pushes.period, len(pushes.run), pushes.steady)
         return None
