@@ -21,3 +21,9 @@ def test_one_firing_shows_that_a_kiln_radiates():
 def test_cooling_that_one_batch_used_little_is_still_used():
     reactor, load = batches.case(batches.Reactor, 3003)
     assert batches.scored(reactor, batches.trained(reactor, 3003), load, 3003)[:, 1].max() < 1
+
+
+def test_a_lag_whose_end_was_never_seen_is_controlled_as_briskly_as_an_integrator():
+    scales = batches.trained(batches.case(batches.Reactor, 2)[0], 2)._pipeline.engine._trained.scales
+    (part,) = scales.model.parts
+    assert not part.integrating and scales.settling[0] < part.slowest / 4

@@ -8,6 +8,7 @@ from nnedge.records import Array, filled
 
 LEAST_NOISE = 2e-4  # of a span
 TOLERANCE = 0.02  # of a span, for a tag that states none
+FAR_END = 2.5  # spans, for one stroke of one MV
 LONGEST = 10_000  # periods of a step response
 DEVIATION_PER_MISS = 1.25  # a normal error's standard deviation over its mean size
 
@@ -22,8 +23,11 @@ class Scales:
         self.stroke = 2 * model.scale[:moves]  # the same for each move
         self.noise = np.maximum(model.noise, LEAST_NOISE * self.span)
 
-        # Only at the usual moves does an integrating process stay where the model has seen it.
-        shares = [] if model.integrating.any() else [0.1, 0.3, 0.5, 0.7, 0.9]
+        # A lag whose end lies far beyond all that was recorded acts as an integrator does.
+        reach = abs(model.gains()[:, :moves] * self.stroke * model.usable).max(axis=1)
+        ramps = model.integrating | (reach > FAR_END * self.span)
+        # Only at the usual moves does such a process stay where the model has seen it.
+        shares = [] if ramps.any() else [0.1, 0.3, 0.5, 0.7, 0.9]
         lowest, loads = model.seen[0, :moves], model.centre[moves:]
         points = [np.r_[lowest + share * self.stroke, loads] for share in shares]
         periods = min(max(part.settling for part in model.parts), LONGEST)
@@ -33,7 +37,7 @@ class Scales:
         self.rises = rises = self.local_rises[0]
 
         together = (rises * np.sign(rises[-1])).sum(axis=2)
-        goal = np.minimum(together[-1], np.where(model.integrating, self.span, np.inf))
+        goal = np.minimum(together[-1], np.where(ramps, self.span, np.inf))
         self.reaction = np.argmax(together >= 0.1 * goal, axis=0).clip(1)  # when each output clearly answers
         self.settling = np.argmax(together >= 0.63 * goal, axis=0).clip(1)  # when it is most of the way there
         onsets = np.argmax(np.abs(rises) >= 0.02 * goal[:, None], axis=0)
