@@ -49,7 +49,7 @@ class Posterior:
         response, self._data, self._rows = start.response, data, rows
         self._size, self._sources = len(prior.free), len(start.noise) * fit_noise
         slowest = len(data.output) / np.where(response.second, SECOND_LAGS, LAGS_SHOWN)
-        rates = np.minimum(-np.log(slowest), response.rate), log(0.99)  # at 1, no lead could grow
+        rates = np.minimum(-np.log(slowest), response.rate), log(0.9)  # nearer 1, no lead could regrow
         low, high = np.full((2, self._size), [[-np.inf], [np.inf]])
         for name, (least, most) in {**LIMITS, "delay": (0, prior.longest_delay), "rate": rates}.items():
             low[response.spans[name]], high[response.spans[name]] = least, most
