@@ -27,3 +27,13 @@ def test_a_lag_whose_end_was_never_seen_is_controlled_as_briskly_as_an_integrato
     scales = batches.trained(batches.case(batches.Reactor, 2)[0], 2)._pipeline.engine._trained.scales
     (part,) = scales.model.parts
     assert not part.integrating and scales.settling[0] < part.slowest / 4
+
+
+def test_opposed_valves_do_not_take_turns_to_chase_noise(monkeypatch):
+    def travel():
+        reactor, load = batches.case(batches.Reactor, 4003)
+        return batches.figures(batches.scored(reactor, batches.trained(reactor, 4003), load, 4003))[1]
+
+    calm = travel()
+    monkeypatch.setattr("nnedge.control.dynamic.horizon.KEEN", 1e9)
+    assert calm < 0.85 * travel()

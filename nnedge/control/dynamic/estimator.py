@@ -40,7 +40,7 @@ class Estimator:
         variances = [each.white**2 * v for each in model.unexplained for v in each.loads.variances]
         sizes = adapts * WIDEST_LOAD**2 * np.array(variances)
         ceiling[model.states - 2 * len(sizes) : model.states] = np.ravel([sizes, sizes * stiffness], "F")
-        size = len(ceiling)
+        size, self._fitted_kicks, self._kicks = len(ceiling), adapts * kicks, adapts * kicks
         self._first_variances = ceiling / WIDEST_LOAD**2  # so each load starts as unsure as it is large
         self.row = model.centre.copy()  # the moves, then the disturbances
         self.output, self.misses = np.zeros(outputs), np.zeros((2, outputs))
@@ -61,7 +61,7 @@ class Estimator:
             process_noise_gain=adapts * PROCESS_NOISE_GAIN,
             process_noise_share=_process_noise_share(model, scales),
             ceiling=ceiling,
-            kicks=adapts * kicks,
+            kicks=self._kicks,
             timing=adapts * TIMING,
             fade=FADE / scales.settling.max(),
             sensor_noise_inflation=adapts * SENSOR_NOISE_INFLATION * scales.reaction.max(),
@@ -92,6 +92,10 @@ class Estimator:
         self._covariance[:] = np.diag(self._first_variances)
         self._past[:], self.output[:] = self.row, readings
         self._free_run[:] = np.r_[self._mean, readings]
+
+    def scale_loads(self, share: float) -> None:
+        """Expect the loads to change by this share of the variance that the history showed."""
+        self._kicks[:] = share * self._fitted_kicks
 
     def advance(self) -> None:
         """Let one period pass under `row`."""

@@ -27,6 +27,7 @@ LIMIT_WEIGHT, TRIP_WEIGHT = 2, 10  # of passing one, beside the same error from 
 GIVEN_WAY = 0.1  # what is left of the weight of a goal that has given way to a greater one
 FOCUS = 1.5  # on a course: dead times at which an error's weight halves
 URGENCY, MOST_URGENCY = 0.4, 50  # its first weight, if the whole horizon were in focus, and at the most
+KEEN = 5  # past this urgency, opposed MVs would take turns to chase the noise in the forecast of the loads
 DETUNED = 0.03  # times the weight of errors on a course, for each rung of detuning
 TARGET_WEIGHT = 3  # on the square of the plan's end from an MV's steady-state target
 UNSTEERED = 1e-9  # of a zone's weight, for a CV that no MV is sure to move: the solver needs one above zero
@@ -51,7 +52,9 @@ class Horizon:
         self._setpoints, self._on_course = self._reference[0], False
         points, checks = _points(steps, scales.dead_time)
         self._widths = np.diff(points, prepend=-1).astype(float)
-        self._focus, self._point_weight = self._widths * _focus(steps, scales)[points], self._widths.copy()
+        focus = _focus(steps, scales)
+        self._focus, self._point_weight = self._widths * focus[points], self._widths.copy()
+        self._load_share = min(KEEN / focus[0], 1) if plant.opposed else 1
         rounding = np.hypot(ERROR_ROUNDING * scales.span, scales.noise)
         self.steering = goals = Steering(plant, scales, rounding, caution)
         self._max_steps = np.where(usable, plant.max_steps, 0)
@@ -129,10 +132,12 @@ class Horizon:
             self._struct.c.previewed, self._setpoints[...] = 1, situation.setpoints
             if self._on_course:
                 self._point_weight[:], self._on_course = self._widths, False
+                self._estimator.scale_loads(1)
         else:
             detuned = situation.detuning
             self._point_weight[:] = DETUNED**detuned * self._widths if detuned else self._focus
             self._on_course = True
+            self._estimator.scale_loads(self._load_share)
             self._struct.c.previewed = rows = min(len(situation.preview), len(self._reference))
             self._reference[:rows] = situation.preview[:rows]
         return self._first.copy() if lib.nn_horizon_solve(self._struct.c, self._estimator.handle) else None
