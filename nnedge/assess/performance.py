@@ -56,11 +56,8 @@ def setpoints_of(plant: Plant, recording: Recording) -> Array:
 
 def performance_of(plant: Plant, recording: Recording, dead_times: Array) -> Performance:
     """`dead_times` are each CV's, in rows."""
-    dynamic, errors, calm = (
-        plant.process.kind == "dynamic",
-        errors_of(plant, recording),
-        _calmest(plant, recording),
-    )
+    dynamic = plant.process.kind == "dynamic"
+    errors, calm = errors_of(plant, recording), _calmest(plant, recording)
     row = plant.process.period if dynamic else 1
     low, high = plant.ranges(plant.manipulated.values())
     shares = (recording.manipulated - low) / (high - low)

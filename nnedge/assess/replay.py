@@ -104,11 +104,8 @@ def _runs(
         engine.restore(state)
         recorded = np.hstack([recording.manipulated[rows], recording.disturbances[rows]])
         inputs, readings = recorded.copy(), recording.controlled[rows].copy()
-        setpoints, then, now = (
-            setpoints_of(plant, recording)[rows],
-            twin_from(inputs[0]),
-            twin_from(inputs[0]),
-        )
+        setpoints = setpoints_of(plant, recording)[rows]
+        then, now = twin_from(inputs[0]), twin_from(inputs[0])
         for k, row in enumerate(inputs):
             applied = inputs[max(k - 1, 0), :count].copy()
             situation = Situation(
@@ -140,10 +137,7 @@ def _dynamic_twin(model: ProcessModel, rest: Array) -> Twin:
 
 
 def _static_twin(plant: Plant, state: State, _: Array) -> Twin:
-    model, count, unread = (
-        build_engine(plant),
-        len(plant.manipulated),
-        np.full((1, len(plant.controlled)), np.nan),
-    )
+    model, count = build_engine(plant), len(plant.manipulated)
+    unread = np.full((1, len(plant.controlled)), np.nan)
     model.restore(state)
     return lambda inputs: model.forecast(Recording(unread, inputs[-1:, :count], inputs[-1:, count:]))[0]

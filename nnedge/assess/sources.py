@@ -16,7 +16,7 @@ from nnedge.models.dynamic import ProcessModel
 from nnedge.models.static import realigned
 from nnedge.records import Recording
 from nnedge.store import Journal, Models, Store
-from nnedge.store.journal import Rows, recording_of
+from nnedge.store.journal import NO_SAMPLES, Rows, recording_of
 
 MOST_ROWS = 2_000_000
 MOST_BRIDGED = 5  # rows
@@ -28,7 +28,7 @@ NO_SETPOINTS = (
 
 def assess_stored(plant: Plant, folder: Path, days: float = inf) -> Assessment:
     """The last `days` that were recorded. Rows in manual, such as a test's, are no controller's."""
-    nothing = InputError(f"{folder} holds no samples of these tags yet: `nnedge run` records them")
+    nothing = InputError(f"{folder} {NO_SAMPLES}")
     if not folder.is_dir():
         raise nothing
     with Store(folder) as store:

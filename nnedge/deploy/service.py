@@ -76,9 +76,8 @@ def unit_text(plant: Plant, plant_file: Path, state: Path, user: str, options: l
                 f"{table}.password_env: a service does not inherit your environment; use password_file"
             )
     has_pins = any(io.scheme == "pi" for io in devices.values())
-    groups = ["dialout"] * any(io.is_serial for io in devices.values()) + ["gpio"] * (
-        has_pins and _is_group("gpio")
-    )
+    groups = ["dialout"] * any(io.is_serial for io in devices.values())
+    groups += ["gpio"] * (has_pins and _is_group("gpio"))
     scan = BOOT_TIME + _SLOWEST_SCAN * max(1, *(io.timeout for io in devices.values()))
     connecting = max(io.time_to_connect - io.timeout for io in devices.values())
     arguments = ["-P", "-m", "nnedge", "run", str(plant_file), "--state", str(state), *options]

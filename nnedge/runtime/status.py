@@ -174,11 +174,11 @@ def _described(tag: Tag, value: float | None, problem: str | None) -> dict[str, 
     if isinstance(tag, Controlled):
         finest = band_of(tag) / (3 if tag.tolerance else 20)
     decimals = min(max(-floor(log10(finest)), 0), 12)
-    limits = {"range": tag.range, "trip": trip}
     return {
         "value": value,
         "unit": tag.unit,
-        **limits,
+        "range": tag.range,
+        "trip": trip,
         "decimals": decimals,
         "level": level,
         "problem": problem,

@@ -1,10 +1,9 @@
 """The plant.toml and history that match a simulated PLC."""
 
-import tomllib
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from nnedge.config import Plant
+from nnedge.config import parse_plant
 from nnedge.errors import InputError
 from nnedge.history.write import write_recording
 from nnedge.sim.plc import Plc
@@ -15,7 +14,7 @@ def write_files(plc: Plc, folder: Path, law: str | None = None) -> tuple[Path, P
     text = plc.plant_toml(law)
     with TemporaryDirectory() as scratch:
         draft = Path(scratch, "history.csv")
-        write_recording(Plant.model_validate(tomllib.loads(text)), plc.process.history(), draft)
+        write_recording(parse_plant(text), plc.process.history(), draft)
         history = draft.read_bytes()
     plant_file, history_file = folder / "plant.toml", folder / "history.csv"
     if plant_file.exists() and plant_file.read_bytes().splitlines()[:1] != text.encode().splitlines()[:1]:

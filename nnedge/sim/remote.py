@@ -30,14 +30,13 @@ class RemotePlc:
         name: str,
         folder: Path,
         steps: int | None = None,
-        seed: int = 0,
         law: str | None = None,
         period: float = 0.01,
         pace: float = 0.0,
     ) -> None:
         context = multiprocessing.get_context("spawn")
         self._pipe, self._far_end = context.Pipe()
-        arguments = self._far_end, find_process(name), steps, seed, folder, law, period, pace
+        arguments = self._far_end, find_process(name), steps, folder, law, period, pace
         self._child = context.Process(target=_serve, args=arguments, name="simulated-plc", daemon=True)
 
     def __enter__(self) -> Self:
@@ -67,7 +66,6 @@ def _serve(
     pipe: Connection,
     kind: type[Process],
     steps: int | None,
-    seed: int,
     folder: Path,
     law: str | None,
     period: float,
@@ -75,7 +73,7 @@ def _serve(
 ) -> None:
     # Ctrl-C reaches us too, but the controller still has its safe values to write.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    with Plc(kind(steps, seed), period=period) as plc, suppress(EOFError, ConnectionError):
+    with Plc(kind(steps), period=period) as plc, suppress(EOFError, ConnectionError):
         pipe.send(write_files(plc, folder, law))
         pipe.recv()
         plc.await_controller(_START_WAIT)

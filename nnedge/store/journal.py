@@ -19,6 +19,7 @@ MAX_EVENTS = 100_000
 MAX_TYPED = 2000  # results of each tag
 BATCH = 1 << 22  # bytes
 GAP = 1000  # rows skipped at a restart, so that no engine takes the next sample for the neighbour of the last
+NO_SAMPLES = "holds no samples of these tags yet: `nnedge run` records them"
 Rows = NDArray[np.void]
 
 
@@ -157,7 +158,7 @@ def recorded_in(folder: Path, plant: Plant) -> Recording:
                 f"the samples in {folder} are of other tags or another period: {tags}. "
                 "With plant.toml as it was, `nnedge export --format csv` writes them as a history"
             )
-    raise InputError(f"{folder} holds no samples of these tags yet: `nnedge run` records them")
+    raise InputError(f"{folder} {NO_SAMPLES}")
 
 
 def recording_of(samples: Rows) -> Recording:

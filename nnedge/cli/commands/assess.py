@@ -1,5 +1,3 @@
-"""nnedge assess"""
-
 import json
 from math import inf
 from pathlib import Path

@@ -1,5 +1,3 @@
-"""nnedge commission"""
-
 from typing import Annotated
 
 import typer

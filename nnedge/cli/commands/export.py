@@ -1,5 +1,3 @@
-"""nnedge export"""
-
 from pathlib import Path
 from typing import Annotated, Literal
 

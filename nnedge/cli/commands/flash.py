@@ -1,5 +1,3 @@
-"""nnedge flash"""
-
 from typing import Annotated
 
 import typer

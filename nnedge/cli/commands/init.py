@@ -1,5 +1,3 @@
-"""`nnedge init`."""
-
 import re
 import shlex
 from enum import StrEnum

@@ -1,5 +1,3 @@
-"""`nnedge inspect`."""
-
 import json
 from pathlib import Path
 from typing import Annotated

@@ -1,5 +1,3 @@
-"""nnedge probe"""
-
 import json
 from dataclasses import asdict
 

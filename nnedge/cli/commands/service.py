@@ -1,5 +1,3 @@
-"""nnedge service"""
-
 from pathlib import Path
 from typing import Annotated, Literal
 

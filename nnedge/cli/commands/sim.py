@@ -1,5 +1,3 @@
-"""nnedge sim"""
-
 import shlex
 import time
 from contextlib import suppress

@@ -1,5 +1,3 @@
-"""`nnedge train`."""
-
 from pathlib import Path
 from typing import Annotated
 
