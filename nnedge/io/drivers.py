@@ -1,12 +1,12 @@
 """From a device's url to a `Port`.
 
 A driver is a module with `locate(address) -> Place` and `make(url, io, usage) -> Port`. If some
-of its addresses are read-only, its `WRITABLE` tells users which are not.
+of its addresses are read-only, its `WRITABLE` tells users which are not. It sets `NEEDS_READBACK` if
+an output that cannot be read must have a readback.
 """
 
 import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from importlib import import_module
 from itertools import product
 from types import ModuleType
@@ -63,7 +63,7 @@ def tag_name(key: str) -> str:
 
 
 def _locate(driver: ModuleType, key: str, addresses: Mapping[str, str]) -> Place:
-    with _blaming(f"{key} = {addresses[key]!r:.80}"):
+    try:
         place: Place = driver.locate(addresses[key])
         if is_written(key) and not place.writable:
             raise InputError(f"nnedge writes this, but it can only be read; {driver.WRITABLE}")
@@ -72,6 +72,8 @@ def _locate(driver: ModuleType, key: str, addresses: Mapping[str, str]) -> Place
         needs_readback = not place.readable and getattr(driver, "NEEDS_READBACK", False)
         if needs_readback and key.endswith(".address") and readback_key(key) not in addresses:
             raise InputError('a command cannot be read, so add a question, such as readback = "R1"')
+    except InputError as error:
+        raise InputError(f"{key} = {addresses[key]!r:.80}: {error}") from None
     return place
 
 
@@ -90,11 +92,3 @@ def _load(scheme: str) -> ModuleType:
         raise InputError(
             f"{scheme}:// needs an extra; install it with: pip install 'nnedge[{extra}]'"
         ) from None
-
-
-@contextmanager
-def _blaming(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None

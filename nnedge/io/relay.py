@@ -21,14 +21,10 @@ class Relay:
         self.duty = nan  # from 0 to 1, while we drive it
         self._owed = 0.0  # seconds
         # Nothing tells how long it has stood as it does, so a restart counts as a switch.
-        self._on, self._switched = False, now
+        self.on, self._switched = False, now
         self._level, self._seen = nan, now
         self._in_cycle, self._in_period = _Share(timing.cycle), _Share(period)
         self.opponent: Relay | None = None  # it waits for that one to go off
-
-    @property
-    def on(self) -> bool:
-        return self._on
 
     @property
     def share(self) -> float:
@@ -41,8 +37,8 @@ class Relay:
         seconds, self._seen, self._level = now - self._seen, now, level
         if isnan(level):
             return nan
-        if level != before and level != self._on:  # something else switched it
-            self._on, self._switched = bool(level), now
+        if level != before and level != self.on:  # something else switched it
+            self.on, self._switched = bool(level), now
         elif level != before and not isnan(before):  # our own switch, which may have gone out late
             self._switched = max(self._switched, now - seconds)
         self._in_cycle.add(seconds, level)
@@ -63,23 +59,23 @@ class Relay:
         if self.duty in (0, 1):
             self._owed = 0.0
         if now >= self.next_switch:
-            self._on, self._switched = not self._on, now
-        return nan if self._on == self._level else float(self._on)
+            self.on, self._switched = not self.on, now
+        return nan if self.on == self._level else float(self.on)
 
     @property
     def next_switch(self) -> float:
-        closing = 1 - self.duty if self._on else self.duty  # how fast the account nears the band's end
+        closing = 1 - self.duty if self.on else self.duty  # how fast the account nears the band's end
         if not closing > 0:
             return inf
-        if self.opponent and self.opponent.on and not self._on:
+        if self.opponent and self.opponent.on and not self.on:
             return inf
         left = (
             0
             if closing == 1
-            else (band(self._timing, self.duty) + (self._owed if self._on else -self._owed)) / closing
+            else (band(self._timing, self.duty) + (self._owed if self.on else -self._owed)) / closing
         )
         return max(
-            self._seen + left, self._switched + (self._timing.min_on if self._on else self._timing.min_off)
+            self._seen + left, self._switched + (self._timing.min_on if self.on else self._timing.min_off)
         )
 
     def stop(self, now: float, safe: float = nan) -> None:
@@ -87,8 +83,8 @@ class Relay:
         self.duty, self._owed = nan, 0.0
         if not isnan(safe):
             self._in_cycle = _Share(self._timing.cycle)
-            if safe != self._on:
-                self._on, self._switched = bool(safe), now
+            if safe != self.on:
+                self.on, self._switched = bool(safe), now
 
 
 class _Share:

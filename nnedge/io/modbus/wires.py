@@ -68,7 +68,6 @@ class Tcp(Wire):
     def __init__(self, server: tuple[str, int], io: Io, quirks: Quirks) -> None:
         self.name = "{}:{}".format(*server)
         self._server, self._io, self._quirks = server, io, quirks
-        self._timeout = io.timeout
         self._socket: socket.socket | None = None
         self._framer = FramerSocket(False, None)
         self._number = 0
@@ -88,13 +87,13 @@ class Tcp(Wire):
             time.sleep(self._quirks.pause)
         self._number = request.pdu.transaction_id = self._framer.next_transaction_id(self._number)
         sent, received = self._framer.buildFrame(request.pdu), b""
-        deadline = time.monotonic() + self._timeout
+        deadline = time.monotonic() + self._io.timeout
         try:
             self._socket.sendall(sent)
             while len(received) < _TCP_HEADER or len(received) < _TCP_HEADER + received[5]:
                 received += tcp.receive(self._socket, deadline)
         except TimeoutError:
-            raise self._failure(f"no answer within {self._timeout:g} s", Silence) from None
+            raise self._failure(f"no answer within {self._io.timeout:g} s", Silence) from None
         except OSError as error:
             raise self._failure(str(error.strerror or error)) from None
         header, reply = received[:_TCP_HEADER], received[_TCP_HEADER:]
