@@ -35,12 +35,16 @@ def is_sure(path: Path) -> bool:
     return bool(path.gain and path.gain_interval and path.gain_interval[0] * path.gain_interval[1] > 0)
 
 
+def steering_paths(plant: Plant, training: Training) -> list[Path]:
+    return [path for path in training.paths if path.source in plant.manipulated and is_sure(path)]
+
+
 def what_to_record(
     plant: Plant, recording: Recording, training: Training, loop: Loop | None
 ) -> Iterator[str]:
     """For each actuator whose effect is loose or unseen where it is needed, or else for the loosest."""
     loose, rows, period = looseness(plant, recording, training), len(recording), plant.process.period
-    sure = [path for path in training.paths if path.source in plant.manipulated and is_sure(path)]
+    sure = steering_paths(plant, training)
     widths, asked = {}, {}
     for index, (name, tag) in enumerate(plant.manipulated.items()):
         own, moves = [path for path in sure if path.source == name], recording.manipulated[:, index]

@@ -12,7 +12,7 @@ from nnedge.models.dynamic.response import LOAD
 from nnedge.models.workers import each
 from nnedge.quantities import duration
 from nnedge.records import Array, Path, Recording, Sample, Situation, Training
-from nnedge.report.advice import is_sure
+from nnedge.report.advice import is_sure, steering_paths
 from nnedge.report.loops import Loop, Run, engine_for, law_of
 
 LONGEST_STEP = 200_000  # periods of a step response
@@ -29,8 +29,7 @@ class DynamicTrials:
         self._moves, self._limits = len(plant.manipulated), Limits(plant)
         # A path of unsure sign has no timing to speak of.
         sure = [path for path in training.paths if is_sure(path)]
-        steering = [path for path in sure if path.source in plant.manipulated]
-        self._dead_time, self._lag = _slowest(steering) / plant.process.period
+        self._dead_time, self._lag = _slowest(steering_paths(plant, training)) / plant.process.period
         self._shown = int(np.clip(_slowest(sure) @ [1.3, 5] / plant.process.period, 40, LONGEST_STEP))
 
     def step_response(self, column: int, sign: int) -> tuple[float, Array]:
@@ -75,7 +74,8 @@ class DynamicTrials:
         seen = model.seen[:, len(model.centre) :]
         changes = [self.step_response(move, 1)[1][-1] for move in np.flatnonzero(model.usable).tolist()]
         sizes = np.abs(changes) / np.ptp(seen, axis=0)
-        change = changes[sizes.sum(axis=1).argmax()] / max(2, 4 * sizes[sizes.sum(axis=1).argmax()].max())
+        strongest = sizes.sum(axis=1).argmax()
+        change = changes[strongest] / max(2, 4 * sizes[strongest].max())
         inward = np.nan_to_num(seen.mean(axis=0) - self.plant.setpoints) / np.ptp(seen, axis=0) ** 2
         return np.asarray(change if change @ inward >= 0 else -change)
 

@@ -69,11 +69,11 @@ class StaticTrials:
 
     def _run(self, name: str, law: Law, conditions: Array, setpoints: Array, upsets: Array) -> Run:
         limits, applied, last = Limits(self.plant), self._middle[: self._moves], None
-        inputs = np.vstack([self._middle, np.column_stack([np.tile(applied, (len(upsets), 1)), conditions])])
+        inputs = np.column_stack([np.tile(applied, (len(upsets), 1)), conditions])
         readings = upsets.copy()
-        for k, row in enumerate(inputs[1:]):
+        for k, row in enumerate(inputs):
             moves = law(Situation(k, readings[k].copy(), conditions[k], applied, setpoints[k]), last)
             row[: self._moves] = applied = limits.apply(moves, applied)
             readings[k] += self._predict(row[None])[0]
             last = Sample(k, readings[k], applied, conditions[k], setpoints[k])
-        return Run(name, readings, inputs[1:, : self._moves])
+        return Run(name, readings, inputs[:, : self._moves])

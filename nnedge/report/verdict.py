@@ -11,7 +11,7 @@ from nnedge.history.read import History
 from nnedge.models import glitches
 from nnedge.quantities import number
 from nnedge.records import Array, Training
-from nnedge.report.advice import is_sure, looseness, what_to_record
+from nnedge.report.advice import looseness, steering_paths, what_to_record
 from nnedge.report.loops import Loop
 
 # The held-out error, over how much the tag varies in the history.
@@ -116,7 +116,7 @@ def _changes(
     plant: Plant, training: Training, name: str, share: float, predicted: Array, measured: Array
 ) -> tuple[Weight, str]:
     """Noise and drift make the error large too, but then the predicted changes still come about."""
-    steering = [path for path in training.paths if path.source in plant.manipulated and is_sure(path)]
+    steering = steering_paths(plant, training)
     paths = [path for path in steering if path.target == name]
     if steering and not paths:  # the law leaves it alone
         return Weight.DOUBT, f"Much of what moves {name} is not among the tags."
@@ -137,7 +137,7 @@ def _changes(
 
 
 def _certainty(plant: Plant, history: History, training: Training) -> Reasons:
-    steering = [path for path in training.paths if path.source in plant.manipulated and is_sure(path)]
+    steering = steering_paths(plant, training)
     for name in plant.manipulated:
         if all(path.source != name for path in steering):
             yield Weight.DOUBT, f"{name} has no sure effect."
@@ -158,10 +158,7 @@ def _control(plant: Plant, loop: Loop | None, seen: list[Array]) -> Reasons:
         yield Weight.DOUBT, "The closed loop could not be simulated."
         return
     if loop.cut_off:
-        yield (
-            Weight.DOUBT,
-            "The process is too slow for its period to simulate: try a longer period.",
-        )
+        yield Weight.DOUBT, "The process is too slow for its period to simulate: try a longer period."
         return
     if loop.others:
         yield from _plausible_plants(plant, loop, np.array([np.ptp(column) for column in seen]))

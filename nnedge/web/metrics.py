@@ -44,12 +44,7 @@ class _Status(Collector):
             ("alarm", "1 for each active alarm", "kind", {alarm["kind"]: 1 for alarm in status["alarms"]}),
             ("value", "The last reading", "tag", _field(live, "value")),
             ("setpoint", "The setpoint", "tag", _field(status["controlled"], "setpoint")),
-            (
-                "move",
-                "The move that the law chose",
-                "tag",
-                {} if status["stale"] else _field(status["manipulated"], "move"),
-            ),
+            ("move", "The move that the law chose", "tag", _field(fresh.get("manipulated", {}), "move")),
             ("prediction_error", "RMS error of the model on recent samples", "tag", errors.get("now", {})),
             ("control_error", "RMS error over the latest steps", "tag", performance.get("rms_error", {})),
         ):

@@ -86,10 +86,8 @@ def fit_model(plant: Plant, recording: Recording, seed: int, progress: Progress)
     fit, outliers = final.fit, np.abs(final.fit.errors(examples)) > OUTLIER * final.fit.noise
     mistakes = outliers & (outliers.sum(axis=0) <= MISTAKES * examples.present.sum(axis=0))
     tested = np.where(mistakes, np.nan, examples.results)[held]
-    strays, usable = (
-        glitched + outliers.any(axis=1).sum(),
-        np.isfinite(recording.controlled).any(axis=1).sum(),
-    )
+    strays = glitched + outliers.any(axis=1).sum()
+    usable = np.isfinite(recording.controlled).any(axis=1).sum()
     steered = np.asarray((np.abs(gains) > SURE * errors)[:, ~roles.still].any(axis=1))
     training = Training(
         model=f"{fit.network.shape}" + ", linear so far" * final.is_linear,
