@@ -105,9 +105,8 @@ class Actuators:
         needless |= (self.position == self.command) & (abs(wish - self.command) <= rounding)
         # Until we have written once, the register may hold an old request.
         needless &= ~np.isnan(self.command) & ~self.lost
-        if (
-            self.held is not None
-        ):  # a request apart from the position tracks it, so that its return has no bump
+        # A request apart from the position tracks it, so that its return has no bump.
+        if self.held is not None:
             needless = np.where(self.held, self._unwritten, needless)
         return Orders(np.where(needless, np.nan, wish), limits.window(self._base), ack, heartbeat=True)
 

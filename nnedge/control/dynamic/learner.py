@@ -19,6 +19,7 @@ from nnedge.control.dynamic.validation import EVIDENCE, SETTLE, Validation
 from nnedge.control.throttle import Throttle
 from nnedge.errors import InputError
 from nnedge.models.dynamic import ProcessModel, online
+from nnedge.models.dynamic.data import inputs_of
 from nnedge.models.dynamic.identify import identifying
 from nnedge.records import Array, Event, Recording, Sample, finite
 
@@ -274,7 +275,7 @@ class Learner:
 
 def _covers(recording: Recording, model: ProcessModel) -> bool:
     used = np.unique(np.concatenate([part.columns for part in model.parts]))
-    spans = np.ptp(np.hstack([recording.manipulated, recording.disturbances]), axis=0)
+    spans = np.ptp(inputs_of(recording), axis=0)
     return bool((spans >= COVERED * np.ptp(model.seen, axis=0)[: len(spans)])[used].all())
 
 

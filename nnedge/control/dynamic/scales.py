@@ -17,7 +17,7 @@ class Scales:
     """Times are in periods, and sizes in engineering units."""
 
     def __init__(self, model: ProcessModel) -> None:
-        self.model = model  # the one from training: learning changes none of this
+        self.model = model
         outputs, moves = model.signs.shape
         self.span = np.ptp(model.seen[:, -outputs:], axis=0)  # what each output covered in the history
         self.stroke = 2 * model.scale[:moves]  # the same for each move

@@ -138,9 +138,8 @@ class Stalls:
             self.flat = self._none
             return
         self._width = max(1.01 * trend.grain, min(ERROR_BAND * abs(error), WIDEST_BAND * trend.effect))
-        follows = (
-            abs(trend.setpoint - flat.level - flat.error) > abs(error) + trend.sensor.noise
-        )  # a slow ramp
+        # It may be following a slow ramp.
+        follows = abs(trend.setpoint - flat.level - flat.error) > abs(error) + trend.sensor.noise
         if not flat.abrupt and (follows or not trend.since_step):
             self.flat = Stall(trend, trend.median, now)
         elif not (flat.abrupt or error * flat.error > 0) or abs(trend.beyond(flat.level)) > self._width:
@@ -178,9 +177,8 @@ class Stalls:
         if not load or came_back or abs(trend.error) < 2 * trend.grain:
             return False
         start = earlier[at]
-        moved = min(
-            side * (m.value - stall.level) for m in earlier[max(at - 2, 0) : at + 1]
-        )  # no spike's end
+        # The least of three readings, so that a spike's end is no fall.
+        moved = min(side * (m.value - stall.level) for m in earlier[max(at - 2, 0) : at + 1])
         since, until = start.time - LATE * trend.delay - 3, stall.start.time - trend.delay / 2
         # Our own push may have driven it, or have held a load back.
         driven = max(side * (m.felt_push - m.push) for m in earlier[: at + 2] if m.time >= since)

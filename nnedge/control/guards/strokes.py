@@ -71,13 +71,13 @@ class Strokes:
         """Whether the last whole one is no larger than its like, a cycle before."""
         return len(self.run) > 3 and self.run[-2].size < GROWING * self.run[-4].size
 
-    def sustained(self, even: float = EVEN) -> int:
-        """How many of the last hold up beside the one a cycle before, and keep time within this ratio."""
+    def sustained(self) -> int:
+        """How many of the last hold up beside the one a cycle before, and keep time."""
         run, count = self.run, 2
         while count < len(run):
             first, second, third = run[-count - 1], run[-count], run[1 - count]
             held = third.size > SUSTAINED * first.size and SUDDEN * first.size > second.size
-            if not (held and alike(first.length, second.length, even)):
+            if not (held and alike(first.length, second.length, EVEN)):
                 break
             count += 1
         return min(count, len(run))

@@ -76,7 +76,6 @@ class Trend:
         self.since_step = inf  # of the setpoint
         self.pinned = False  # some MV can push no further toward the setpoint
         self.held_up = False  # some MV is seen to stand away from its command
-        self.ramping = False
 
     @property
     def unusual(self) -> float:
@@ -133,7 +132,6 @@ class Trend:
         else:  # a clear change needs no smoothing
             self.level = self.median
         step, error = abs(setpoint - self.setpoint), setpoint - self.level
-        self.ramping = 0 < step <= 2 * band
         self.since_step = 0 if step > 2 * band else self.since_step + periods
         self.setpoint, self.error = setpoint, error
         size, rate = abs(error), periods / self.settling

@@ -212,9 +212,8 @@ class Run:
         if self.phase == "delayed":
             self.delay = 0.0
             return
-        if (
-            self.program.segments[self.index].to is not None
-        ):  # it ends at the reading, where a hold then holds
+        # A ramp ends at the reading, where a hold then holds.
+        if self.program.segments[self.index].to is not None:
             self.setpoint = self._allowed(self.reading)
             self._pace_step(self.index + 1, self.setpoint)
             self._amend(self.index, to=self.setpoint)

@@ -22,7 +22,7 @@ class Outcome:
         """Drops each DV whose effect is unsure, for it would get feedforward, and fits again without it."""
         self.dropped: dict[int, Interval] = {}  # what the gain of each may be
         while True:
-            self.trials, self.best, self.linear = search.trials, search.best, search.linear
+            self.trials, self.best = search.trials, search.best
             self.response, self.noise = self.best.fit.response, search.pair.exact.noise
             self.uncertainty = Uncertainty(search, seed)
             self.gains = self.response.gains(at, nudges)

@@ -60,10 +60,10 @@ def worn(response: Response, longest_delay: float, apart: float = 1.0) -> Prior:
     return Prior(response.weights, precision, free, longest_delay)
 
 
-def settled(response: Response, *free: int) -> Prior:
-    """The weights as they are, but for those listed, about which nothing is known."""
+def settled(response: Response) -> Prior:
+    """The weights as they are: none may change."""
     size = len(response.weights)
-    return Prior(response.weights, np.zeros((size, size)), np.isin(np.arange(size), free), response.memory)
+    return Prior(response.weights, np.zeros((size, size)), np.zeros(size, bool), response.memory)
 
 
 def _smoothness(response: Response, wander: float) -> Array:

@@ -49,11 +49,11 @@ def require_shown(dead_times: Array, longest: float) -> None:
 
 
 def usable_stretches(plant: Plant, recording: Recording) -> list[Indices]:
-    needed = 30 + 10 * len(plant.manipulated) + 5 * len(plant.disturbances)
-    checks.require_rows(len(recording), max(needed, 60))
+    needed = max(30 + 10 * len(plant.manipulated) + 5 * len(plant.disturbances), 60)
+    checks.require_rows(len(recording), needed)
     stretches = prepare.liveliest(recording)
     what = f"rows in unbroken stretches of {prepare.SHORTEST_STRETCH} or more"
-    checks.require_rows(sum(map(len, stretches)), max(needed, 60), what)
+    checks.require_rows(sum(map(len, stretches)), needed, what)
     counts = np.sum(~np.isnan(recording.controlled[np.concatenate(stretches)]), axis=0)
     least = max(LEAST_READINGS, 10 + PER_INPUT * (len(plant.manipulated) + len(plant.disturbances)))
     for name, count in zip(plant.controlled, counts.tolist(), strict=True):
