@@ -33,7 +33,7 @@ def assess_stored(plant: Plant, folder: Path, days: float = inf) -> Assessment:
         raise nothing
     with Store(folder) as store:
         journal = Journal(store, plant)
-        if not len(rows := journal.samples(journal.last_number() - MOST_ROWS)):
+        if not len(rows := journal.with_results(journal.last_number() - MOST_ROWS)):
             raise nothing
         rows = rows[rows["time"] >= rows["time"][-1] - 86_400 * days]
         steps = journal.steps(rows["time"].min() - plant.process.period)

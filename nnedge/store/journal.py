@@ -118,7 +118,10 @@ class Journal:
         return newer[-limit:] if limit else newer
 
     def recording(self, after: int = 0) -> Recording:
-        """A typed result stands in the row in which it was due."""
+        return recording_of(self.with_results(after))
+
+    def with_results(self, after: int = 0) -> Rows:
+        """The samples, with each typed result in the row in which it was due."""
         samples, period = self.samples(after), self._plant.process.period
         for name, sampled in self._plant.sampled.items():
             column = samples["controlled"][:, list(self._plant.controlled).index(name)]
@@ -128,7 +131,7 @@ class Journal:
                 if row < len(samples) and samples["time"][row] < ended + period:
                     column[max(row - 1, 0) : row + 2] = np.nan  # it corrects any other of that time
                     column[row] = value
-        return recording_of(samples)
+        return samples
 
     def _typed(self, name: str) -> list[tuple[float, float]]:
         return list(self._store.setting(f"typed {name}", []))

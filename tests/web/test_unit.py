@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+from nnedge.assess import sources
 from nnedge.cli.training import fit_and_store
 from nnedge.config import Plant, read_plant
 from nnedge.errors import InputError
@@ -119,7 +120,7 @@ def test_a_typed_result_is_checked_and_may_be_corrected(dryer):
         assert store.setting("typed moisture")[-1] == pytest.approx([when, 8.25], abs=PERIOD, rel=0)
 
 
-def test_a_typed_result_is_recorded_in_the_row_in_which_it_was_due(tmp_path):
+def test_a_typed_result_is_recorded_in_the_row_in_which_it_was_due(tmp_path, monkeypatch):
     with Store(tmp_path) as store:
         journal = Journal(store, Dryer(late=10).plant(period=60))
         steps, samples = np.zeros(1, journal.step_type), np.zeros(50, journal.sample_type)
@@ -130,6 +131,8 @@ def test_a_typed_result_is_recorded_in_the_row_in_which_it_was_due(tmp_path):
             journal.add_typed("moisture", 1e6 + 60 * row, value)
         results = enumerate(journal.recording().controlled[:, 0])
     assert [(row, value) for row, value in results if value > 0] == [(16, 8.5), (40, 7.5)]
+    monkeypatch.setattr(sources, "assess", lambda plant, before, *_: before.controlled[:, 0])
+    assert np.nansum(sources.assess_stored(Dryer(late=10).plant(period=60), tmp_path)) == 16
 
 
 def test_an_actuator_in_manual_or_taken_out_is_left_alone_and_returns_without_a_bump(column):
