@@ -355,3 +355,7 @@ def test_a_slice_of_the_campaign(design, seed):
 @pytest.mark.parametrize("script", healthy.KINDS)
 def test_a_slice_of_the_healthy_loops(script):
     assert healthy.run(script, 15, 2000)[0] is None
+
+
+def test_a_coarse_gauge_may_rest_once_a_load_has_driven_its_line_to_a_stop():
+    assert healthy.run(healthy.drifting_loads, 70079, 7100)[0] is None

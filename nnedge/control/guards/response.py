@@ -103,7 +103,8 @@ class ResponseGuard:
         trend = self._trend
         if not (stall.exact and trend.pinned):
             return False
-        lost_its_noise = trend.sensor.stuck and stall.length > trend.settling / 2
+        # On a line the law's own moves pass for noise, and they end at a stop.
+        lost_its_noise = not trend.by_part and trend.sensor.stuck and stall.length > trend.settling / 2
         return bool(stall.abrupt or (trend.tag.trip and lost_its_noise))
 
     def _owes_an_answer(self, stall: Stall, side: float) -> bool:
