@@ -3,6 +3,7 @@
 The guards, engine and store are the product's. Time is simulated, at one step a second.
 """
 
+import ctypes
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -41,6 +42,12 @@ def from_proc(file: str, key: str) -> int:
     return int(words[words.index(key) + 1])
 
 
+def megabytes_held() -> float:
+    """After a fit malloc keeps several MB of free pages, more or fewer by chance, which would hide a leak."""
+    ctypes.CDLL(None).malloc_trim(0)
+    return from_proc("status", "RssAnon:") / 1000
+
+
 def soak(process: Soaked, wear: Callable[[Soaked, bool], None], steps: int, folder: Path) -> None:
     plant, tenth, no_setpoints = process.plant, steps // TENTHS, np.full(1, np.nan)
     journal.MAX_BYTES = 400_000 + 30 * steps  # so that the run meets the cap
@@ -71,17 +78,17 @@ def soak(process: Soaked, wear: Callable[[Soaked, bool], None], steps: int, fold
             if step % SAVE_INTERVAL == 0:
                 writer.flush()
             if (step + 1) % tenth == 0:
-                memory.append(from_proc("status", "VmRSS:") / 1000)
+                memory.append(megabytes_held())
         used = store.bytes_used()
     per_day = (from_proc("io", "wchar:") - written) / steps * DAY
     print(f"{process.title}, {steps:,} steps")
     print(f"  mean error in each tenth: {np.round(errors, 3).tolist()}")
     if tag.tolerance:
         print(f"  parts off in each tenth: {off.tolist()}")
-    print(f"  memory after each tenth, MB: {np.round(memory, 1).tolist()}")
+    print(f"  heap after each tenth, MB: {np.round(memory, 1).tolist()}")
     print(f"  store {used / 1e6:.1f} MB of a {journal.MAX_BYTES / 1e6:.1f} MB cap")
     print(f"  {per_day / 1e6:.0f} MB written a day", flush=True)
-    assert memory[-1] < memory[1] + 3, "memory grows"
+    assert memory[-1] < memory[1] + 2, "memory grows"
     assert used <= journal.MAX_BYTES, "the store is past its cap"
     assert errors[-3:].sum() <= 1.5 * errors[:3].sum(), "control got worse"
     assert off[-3:].sum() <= 1.5 * off[:3].sum() + 10, "more parts were off"
