@@ -68,7 +68,8 @@ class Site:
     @contextmanager
     def running(self, mode="auto", port=0):
         with self.started("run", "--mode", mode, "--port", str(port)) as process:
-            eventually(lambda: process.poll() is not None or self.status())
+            # A part that is shown before the first scan is no change of the trigger.
+            eventually(lambda: process.poll() is not None or (self.status() or {}).get("age"))
             assert process.poll() is None, self.log
             yield process
 

@@ -30,10 +30,11 @@ def test_a_lag_whose_end_was_never_seen_is_controlled_as_briskly_as_an_integrato
 
 
 def test_opposed_valves_do_not_take_turns_to_chase_noise(monkeypatch):
-    def travel():
-        reactor, load = batches.case(batches.Reactor, 4003)
-        return batches.figures(batches.scored(reactor, batches.trained(reactor, 4003), load, 4003))[1]
+    def travel(seed):
+        reactor, load = batches.case(batches.Reactor, seed)
+        return batches.figures(batches.scored(reactor, batches.trained(reactor, seed), load, seed))[1]
 
-    calm = travel()
+    seeds = 4003, 4004, 4005  # one reactor's fit, and so its saving, varies with the processor's rounding
+    calm = sum(map(travel, seeds))
     monkeypatch.setattr("nnedge.control.dynamic.horizon.KEEN", 1e9)
-    assert calm < 0.85 * travel()
+    assert calm < 0.8 * sum(map(travel, seeds))
