@@ -8,6 +8,7 @@ import pytest
 
 from nnedge.control.dynamic import learner
 from nnedge.control.dynamic.distillation import DistillationRefused
+from nnedge.control.guards.trend import BAND
 from tools.faults import healthy
 from tools.faults.campaign import run_case
 from tools.faults.kinds import FAULTS, stick
@@ -325,6 +326,42 @@ def test_a_line_under_a_drifting_load_does_not_trip():
             world.process.load = np.clip(rate * part, -90, 90)
             world.step()
     assert world.supervisor.mode == "auto"
+
+
+@pytest.mark.parametrize("law", ["predictive", "pid", "given pid", "neuron"])
+@pytest.mark.parametrize("design", [LATE, replace(TANK, count=0, noise=0.3)], ids=["late", "tank"])
+def test_a_sensor_that_falls_out_during_an_outage_is_found_in_time(design, law):
+    world = world_of(design, law, safe=100)
+    world.linked = lambda: False
+    world.run(12)
+    rng = np.random.default_rng(0)
+    world.sensor.append(lambda _: REST + 0.8 * design.margin + design.noise * rng.standard_normal())
+    world.linked = lambda: True
+    assert harm_until_trip(world, 1000) < design.settling
+
+
+@pytest.mark.parametrize("safe", [0, 100, "hold"])
+@pytest.mark.parametrize("design", [OVEN, QUICK, LATE], ids=["oven", "quick", "late"])
+def test_a_load_that_comes_during_an_outage_is_no_trip(design, safe):
+    world = world_of(design, safe=safe)
+    world.linked = lambda: False
+    world.process.load = 0.7 * design.margin
+    world.run(design.settling)
+    world.linked = lambda: True
+    cvs, _ = world.run(8 * design.settling)
+    assert world.supervisor.mode == "auto" and abs(cvs[-1] - REST) < 1
+
+
+def test_noise_does_not_pass_the_test_for_a_sensor_that_fell_out():
+    world = world_of(OVEN, safe="hold")
+    shown, rng = [REST - 30], np.random.default_rng(0)
+    world.sensor.append(lambda _: shown[0] + rng.uniform(-0.01, 0.01))
+    while not world.told("response-test"):
+        world.step()
+        assert world.now < 1000
+    shown[0] += 1.5 * BAND * 100 * OVEN.gain  # as noise may, if the test began on a low reading
+    world.run(OVEN.settling)
+    assert "does not respond" in world.supervisor.trip
 
 
 def test_a_line_whose_parts_mostly_go_by_unseen_still_finds_a_dead_sensor():

@@ -32,6 +32,8 @@ class Probe:
         self.eases = self._side * trend.error < 0
         self._leaves_stop = trend.pinned and self.eases
         self._threshold = trend.band / 10 if stall.exact else min(trend.grain, CLEAR_ANSWER * trend.effect)
+        if stall.abrupt and not stall.exact:  # noise alone must not clear a sensor that has lurched
+            self._threshold += trend.band
         if not (stall.dead or self.eases or trend.by_part):
             self._threshold *= FAINT
         self.passed = self.stirred = False

@@ -75,7 +75,7 @@ class ResponseGuard:
             overdue = min(overdue, travel)  # an integrator that is held against a drifting load
         room = inf if trend.held_up else stall.room(side)  # a valve seen to stand explains a small push
         far = self._far(stall, room)
-        owing = stall.dead and room < 1 and self._owes_an_answer(stall, side)
+        owing = stall.doubted and room < 1 and self._owes_an_answer(stall, side)
         far_out = owing or overdue >= far or FELT * far <= FELT * travel <= overdue
         waiting = self._pinned_for >= trend.reaction + (0 if stall.exact else trend.lag / 2)
         if not (stopped or ((far_out or waiting) and self._test_is_due(far))):
@@ -130,7 +130,7 @@ class ResponseGuard:
     def _far(self, stall: Stall, room: float) -> float:
         """The travel that calls for a test."""
         trend, grain = self._trend, self._trend.grain / self._trend.effect
-        if stall.dead:  # on an integrator, a small push is enough if it lasts
+        if stall.doubted:  # on an integrator, a small push is enough if it lasts
             lasting = room < 1 and stall.length > 2 * trend.settling
             return _within(2 * grain if lasting else room / 2, FAR)
         if trend.by_part and room >= 1:  # one part eased is one part spoilt

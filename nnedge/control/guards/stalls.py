@@ -28,13 +28,12 @@ class Moment:
 
 
 class Stall:
-    __slots__ = ("_integral", "_trend", "abrupt", "error", "exact", "length", "level", "owed", "start")
-
     def __init__(self, trend: Trend, level: float, start: Moment, length: float = 0) -> None:
         self._trend, self.level, self.start, self.length = trend, level, start, length
         self.error = trend.setpoint - level
         self.exact = False  # at one very value
         self.abrupt: bool | None = None  # it began as no process would; judged once it has lasted
+        self.before_gap = nan  # where the true value may still be, if the sensor fell out during an outage
         self.owed = 0.0  # the error, summed since an answer to it was due
         self._integral = 0.0
 
@@ -42,6 +41,11 @@ class Stall:
     def dead(self) -> bool:
         """It looks like a dead sensor: it gives one value, or has lurched."""
         return bool(self.exact or self.abrupt)
+
+    @property
+    def doubted(self) -> bool:
+        """It looks dead, or came to its level in a gap, where no lurch could be seen."""
+        return self.dead or abs(self.before_gap - self.level) > WIDE * self._trend.grain
 
     @property
     def travel(self) -> float:
@@ -63,9 +67,10 @@ class Stall:
         return suspect and abs(overdue) > max(self.room(overdue), LEAST_ROOM)
 
     def room(self, side: float) -> float:
-        """The push that would take the reading to its trip limit on that side."""
+        """The push that would take the true value to its trip limit on that side."""
         low, high = self._trend.tag.trip or (-inf, inf)
-        return (high - self.start.value if side > 0 else self.start.value - low) / self._trend.effect
+        origins = self.start.value, self.before_gap  # a NaN in second place is passed over
+        return (high - max(origins) if side > 0 else min(origins) - low) / self._trend.effect
 
     def last(self, periods: int) -> None:
         trend = self._trend
@@ -129,7 +134,7 @@ class Stalls:
             if value == still.level or (spike and still.length > 2):
                 still.last(periods)
                 if still.abrupt is None and still.length > self._shortest:
-                    still.abrupt = self._stopped_dead(still)
+                    still.abrupt, still.before_gap = self._stopped_dead(still), self._before_gap()
             else:
                 self.still = self._none
 
@@ -147,7 +152,7 @@ class Stalls:
         else:
             flat.last(periods)
             if flat.abrupt is None and flat.length > self._shortest:
-                flat.abrupt = self._lurched(flat)
+                flat.abrupt, flat.before_gap = self._lurched(flat), self._before_gap()
             if flat.abrupt is False and error * (now.push - flat.start.push) < 0:
                 flat.start = now  # the push counts from where it turned
 
@@ -206,6 +211,11 @@ class Stalls:
         if trend.by_part or len(rises) < 2 or stall.level in trend.tag.range:
             return False
         return rises[0] > CLEAR * trend.grain and rises[(len(rises) - 1) // 2] > rises[0] / 3
+
+    def _before_gap(self) -> float:
+        """The last reading before a recent outage. Many gaps are slow scans, through which it was seen."""
+        values = [old.value for old, new in pairwise(self._past) if new.time - old.time > 1]
+        return values[0] if len(values) == 1 else nan
 
     def _before(self, stall: Stall) -> list[Moment]:
         return [moment for moment in self._past if moment.time <= stall.start.time]
