@@ -8,7 +8,6 @@ import pytest
 
 from nnedge.control.dynamic import learner
 from nnedge.control.dynamic.distillation import DistillationRefused
-from nnedge.control.guards.trend import BAND
 from tools.faults import healthy
 from tools.faults.campaign import run_case
 from tools.faults.kinds import FAULTS, stick
@@ -352,15 +351,16 @@ def test_a_load_that_comes_during_an_outage_is_no_trip(design, safe):
     assert world.supervisor.mode == "auto" and abs(cvs[-1] - REST) < 1
 
 
-def test_noise_does_not_pass_the_test_for_a_sensor_that_fell_out():
-    world = world_of(OVEN, safe="hold")
-    shown, rng = [REST - 30], np.random.default_rng(0)
-    world.sensor.append(lambda _: shown[0] + rng.uniform(-0.01, 0.01))
-    while not world.told("response-test"):
+def test_a_run_of_noise_does_not_pass_the_test_for_a_sensor_that_fell_out():
+    world, rng = world_of(OVEN, "pid", safe="hold", noise=0.4, max_step=1), np.random.default_rng(0)
+    world.sensor.append(lambda _: REST - 30 + 0.4 * rng.standard_normal())
+    watch = world.supervisor.pipeline.guard._watches[0]
+    while not (probe := watch.response.probe):
         world.step()
         assert world.now < 1000
-    shown[0] += 1.5 * BAND * 100 * OVEN.gain  # as noise may, if the test began on a low reading
-    world.run(OVEN.settling)
+    high, until = probe.level + 4 * watch.trend.sensor.noise, world.now + 6
+    world.sensor.append(lambda read: high + 0.01 * rng.random() if world.now <= until else read)
+    world.run(probe.length + 10)
     assert "does not respond" in world.supervisor.trip
 
 

@@ -13,6 +13,7 @@ ENOUGH = 0.3  # of the effect: a push that need not be waited for beyond this
 CLEAR_ANSWER = 0.04  # of the effect: such a change is an answer, however noisy the reading
 SHOWS = 3  # grains
 FAINT = 0.6  # of a grain: answer enough from a live reading, to a test that takes nothing back
+BEYOND_CHANCE = 5  # standard deviations: more than a band, since the level that it starts from is noisy too
 BEARABLE = 0.5  # settling times that the reckoned value may stay past a trip limit
 
 
@@ -32,8 +33,8 @@ class Probe:
         self.eases = self._side * trend.error < 0
         self._leaves_stop = trend.pinned and self.eases
         self._threshold = trend.band / 10 if stall.exact else min(trend.grain, CLEAR_ANSWER * trend.effect)
-        if stall.abrupt and not stall.exact:  # noise alone must not clear a sensor that has lurched
-            self._threshold += trend.band
+        if stall.abrupt and not (stall.exact or trend.pinned):  # a pass by chance would let the law push on
+            self._threshold = max(self._threshold, BEYOND_CHANCE * trend.sensor.noise)
         if not (stall.dead or self.eases or trend.by_part):
             self._threshold *= FAINT
         self.passed = self.stirred = False

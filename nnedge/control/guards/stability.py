@@ -93,7 +93,8 @@ class Oscillation:
         self._near += periods * (abs(trend.error) < abs(step) / 4)
         if self._near > max(trend.since_step, trend.reaction) / 2:
             self._step = 0.0  # it has come to rest, so what follows is a load's doing
-        elif -trend.error / step > SUSTAINED and abs(trend.error) > 2 * trend.unusual:
+        # The level lags on a ramp, and one reading may be a spike, so both must say so.
+        elif min(-trend.error / step, -error / step) > SUSTAINED and abs(trend.error) > 2 * trend.unusual:
             return Swing(trend, abs(error - step))
         return None
 
@@ -124,6 +125,7 @@ class Oscillation:
         restless = sum(stroke.length for stroke in pushes.run) < CHATTER * trend.reaction
         widest = pushes.run[-1].size > SUSTAINED * max(stroke.size for stroke in pushes.run)
         grows = pushes.growing and not pushes.steady  # three strokes may rise by chance, after larger ones
+        grows &= trend.since_step > 2 * trend.reaction  # and a plan for a step has strokes of its own
         wild = grows or (restless and widest and len(pushes.run) == CHATTER)
         if pushes.sustained() == CHATTER or (wild and pushes.other > 2 * trend.unusual):
             return Swing(trend, pushes.other, pushes.size, pushes.period, len(pushes.run), pushes.steady)

@@ -119,7 +119,8 @@ class StictionGuard:
         if self._turns[mv] == TURNS:
             self._turns[mv] = 0
             for hunt in self._hunts:
-                hunt.seen(abs(jump * hunt.trend.mv_weights[mv]))
+                if weight := hunt.trend.mv_weights[mv]:
+                    hunt.seen(abs(jump * weight))
             for trend in [trend for trend in self._untold if trend.mv_weights[mv]]:
                 self._untold.remove(trend)
                 self._tell(f"{self._names[mv]} sticks, and must cycle: {trend.name} would drift if it rested")

@@ -132,7 +132,8 @@ class Trend:
         else:  # a clear change needs no smoothing
             self.level = self.median
         step, error = abs(setpoint - self.setpoint), setpoint - self.level
-        self.since_step = 0 if step > 2 * band else self.since_step + periods
+        stepped = step > 2 * band and setpoint != value  # a CV that is free within its limits aims at itself
+        self.since_step = 0 if stepped else self.since_step + periods
         self.setpoint, self.error = setpoint, error
         size, rate = abs(error), periods / self.settling
         if self.since_step > 2 * self.settling and not self.pinned:
