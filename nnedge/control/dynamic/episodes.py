@@ -1,5 +1,7 @@
 """The learner's long memory: the stretches that show the most of each operating region."""
 
+from itertools import compress
+
 import numpy as np
 
 from nnedge.archive import State
@@ -47,8 +49,10 @@ class Episodes:
     def each(self) -> list[Recording]:
         return [self._recording(table) for table in self._tables]
 
-    def joined(self, wanted: list[bool]) -> Recording:
-        return self._recording(np.vstack([t for t, keep in zip(self._tables, wanted, strict=True) if keep]))
+    def joined(self, wanted: list[bool] | None = None) -> Recording | None:
+        """Those that are wanted, or all. None if there are none."""
+        tables = self._tables if wanted is None else list(compress(self._tables, wanted))
+        return self._recording(np.vstack(tables)) if tables else None
 
     def keep(self, wanted: list[bool]) -> None:
         self._tables = [table for table, keep in zip(self._tables, wanted, strict=True) if keep]

@@ -163,12 +163,17 @@ class Learner:
             self._next_growth = self._added + min(self._added // 2, CAPACITY)
             if grown := (yield from self._identified(model, candidates[-1])):
                 candidates.append(grown)
-        fresh, candidates = self._added, [*candidates, *self._former]
+        fresh, candidates, past = self._added, [*candidates, *self._former], self.episodes.joined()
         for _ in range(MAX_WAIT):
             yield from self._wait(FRESH * self._interval)
             if online.is_excited(model, self.buffer.newest(rows := self._added - fresh), self.free):
                 known = max(rows, self._since_change())
-                if best := self._validation.best_forecaster(candidates, model, rows, known):
+                best = self._validation.best_forecaster(candidates, model, rows, known)
+                if best and past and self._validation.forgets(best[0], model):
+                    # The newest rows may show only one region. A refit to them all may do as well there.
+                    rehearsed = online.refit(model, past, self._scales.lookahead, excited=True).model
+                    best = self._validation.best_forecaster([best[0], rehearsed], model, rows, known)
+                if best:
                     yield Candidate(best[0], rows, f"{1 - best[1]:.0%} less error")
                 else:
                     yield _refusal("no better", f"new weights predicted {rows} fresh samples no better")
@@ -240,10 +245,10 @@ class Learner:
         self, model: ProcessModel, worn: ProcessModel
     ) -> Generator[None, None, ProcessModel | None]:
         """A model of whatever form the episodes show, of those that agree with the plant as it is now."""
-        if self._plant.sampled or not any(agreeing := self._validation.agreeing(worn, model)):
+        if self._plant.sampled:
             return None
-        recording = self.episodes.joined(agreeing)
-        if not _covers(recording, model):
+        recording = self.episodes.joined(self._validation.agreeing(worn, model))
+        if not (recording and _covers(recording, model)):
             return None
         steps = identifying(self._plant, recording, self._seed)
         try:

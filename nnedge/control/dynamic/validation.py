@@ -58,12 +58,15 @@ class Validation:
         """
         ratios = np.array([self._ratios(candidate, present, fresh, rows) for candidate in candidates])
         both = np.sqrt(ratios.prod(axis=2))
-        wins = (both.mean(axis=(1, 2)) <= BETTER) & (both[:, 1].mean(axis=1) <= CORRECTED[self._law])
-        wins &= (both.max(axis=(1, 2)) <= NO_WORSE) & (ratios.mean(axis=(1, 3)) <= [NO_WORSE, BETTER]).all(
-            axis=1
-        )
-        best = int(np.where(wins, both.mean(axis=(1, 2)), np.inf).argmin())
-        return (candidates[best], float(both[best].mean())) if wins[best] else None
+        scores = both.mean(axis=(1, 2))
+        wins = (scores <= BETTER) & (both[:, 1].mean(axis=1) <= CORRECTED[self._law])
+        wins &= both.max(axis=(1, 2)) <= NO_WORSE
+        wins &= (ratios.mean(axis=(1, 3)) <= [NO_WORSE, BETTER]).all(axis=1)
+        if wins.any():  # forgetting must be paid for: one that does has to beat all that do not
+            keeps = np.array([not self.forgets(candidate, present) for candidate in candidates])
+            wins &= keeps | (scores <= BETTER * scores[keeps].min(initial=1))
+        best = int(np.where(wins, scores, np.inf).argmin())
+        return (candidates[best], float(scores[best])) if wins[best] else None
 
     def evidence(self, candidates: list[ProcessModel], rival: ProcessModel, rows: int) -> list[float]:
         """Each one's log likelihood ratio over the old responses, for samples made by feedback alone.

@@ -3,9 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nnedge import archive
+from nnedge import Controller, archive
+from nnedge.config import Plant
 from nnedge.control.dynamic.engine import DynamicEngine
 from nnedge.models.dynamic import online
+from nnedge.sim.catalogue import PROCESSES
 from tests.control.dynamic.rig import Rig, history, plant
 
 
@@ -119,3 +121,21 @@ def test_it_learns_through_scattered_missed_periods():
         rig.run(8, (42, 57)[hold // 6 % 2])
         rig.miss(1)
     assert all(event.level == "info" for event in rig.events)
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_a_healthy_plants_model_is_not_traded_for_one_that_knows_a_single_region(seed):
+    kind = PROCESSES["exchanger"]
+    process, unseen = kind(10**9, seed), kind(seed=1).history()
+    tables = process.plant.model_dump(exclude_unset=True)
+    tables["manipulated"]["valve"]["max_step"] = 5.0
+    controller = Controller(Plant.model_validate(tables))
+    controller.fit(kind().history())
+    before = np.std(controller.forecast(unseen)["outlet"] - unseen.controlled[:, 0])
+    for _ in range(1200):
+        values = [*process.controlled, *process.disturbances]
+        readings = dict(zip(["outlet", "flow", "inlet"], values, strict=True))
+        moves = controller.step(readings, setpoints={"outlet": process.setpoints[0]})
+        controller.learn()
+        process.advance(np.array([moves["valve"]]))
+    assert np.std(controller.forecast(unseen)["outlet"] - unseen.controlled[:, 0]) < 1.5 * before
