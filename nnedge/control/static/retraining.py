@@ -13,7 +13,6 @@ from nnedge.archive import State
 from nnedge.control.static.filter import WeightFilter
 from nnedge.control.static.trim import GATE
 from nnedge.models.static import StaticModel, inputs_of
-from nnedge.models.static.model import strengths
 from nnedge.models.static.refit import refit
 from nnedge.records import Array
 
@@ -22,7 +21,6 @@ WAIT = 2  # parts after a surprise, which show whether it was an outlier
 SURPRISES, ANCHORS = 3, 6  # the fewest that are worth a fit, as fewer are ordinary wear; the most kept
 MISFIT = 2.0  # times the noise's variance: a fit that leaves more has missed something, such as a load
 BETTER = 0.5  # of a rival's squared errors on fresh parts: what a fit must stay under to beat it
-WEAKEST = 0.8  # of the filter's gains: moves that mirror an unmeasured load are best fitted with no gain
 
 
 @dataclass
@@ -65,9 +63,7 @@ class Retrainer:
         if len(self.anchors) > SURPRISES:
             self.rivals[self.anchors[1][0]] = self._fit(self.anchors[1], kalman)[0]
         fits = misfit < MISFIT and (kalman.errors(model, newest)[-1] ** 2 <= GATE * kalman.noise).all()
-        present, proposed = (it.actuator_gains(self._columns(0)[1]) for it in (kalman.model, model))
-        weaker = (strengths(present, proposed, kalman.tolerances) < WEAKEST).any()
-        return (model, covariance) if trusted and fits and not weaker else None
+        return (model, covariance) if trusted and fits else None
 
     def state(self) -> State:
         models = {"anchors": dict(self.anchors), "rivals": self.rivals}
