@@ -23,12 +23,15 @@ DEFAULT_PORT = 8620
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def state_folder(plant_file: Path, chosen: Path | None) -> Path:
+def state_folder(plant_file: Path, chosen: Path | None, reading: bool = False) -> Path:
+    """A command that is only `reading` refuses a mistyped name, and so does not make a folder of it."""
     if not plant_file.is_file():  # or a command in the wrong folder would report that no loop is running
         raise InputError(f"{plant_file}: No such file")
     folder = chosen or plant_file.with_suffix(".state")
     if folder.is_file():
         raise InputError(f"{folder} is a file; name a folder with --state")
+    if reading and chosen and not chosen.is_dir():
+        raise InputError(f"--state {chosen}: No such folder")
     return folder
 
 

@@ -23,7 +23,8 @@ def check_fit(facts: Facts, image: bytes, channels: Sequence[Channel], memory: i
     if facts.format < (needed := PREFIX.unpack_from(image)[1]):
         raise InputError(f"the firmware reads format {facts.format}, not {needed}: upload a newer one")
     if len(image) > facts.slot_size or memory > facts.model_memory:
-        advice = "Reduce model.hidden" if facts.model_memory else "It is only a bridge: remove standalone"
+        smaller = "Use fewer tags or, on a static process, reduce model.hidden"
+        advice = smaller if facts.model_memory else "It is only a bridge: remove standalone"
         raise InputError(
             f"the image does not fit: it needs {len(image)} bytes of storage and {memory} of memory, "
             f"and this board has {facts.slot_size} and {facts.model_memory}. {advice}"

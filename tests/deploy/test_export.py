@@ -188,6 +188,12 @@ def test_a_dynamic_law_in_c_gives_the_engine_s_moves(tmp_path):
     assert_freestanding(tmp_path)
 
 
+@pytest.mark.parametrize("form", ["c", "csv"])
+def test_a_mistyped_state_folder_is_not_made(site, form):
+    refused = site.nnedge("export", "--format", form, "--out", "out", "--state", "typo")
+    assert "--state typo: No such folder" in refused.stderr and not (site.folder / "typo").exists()
+
+
 def test_the_command(site):
     assert "nnedge train" in site.nnedge("export", "--format", "c", "--out", "model").stderr
     site.train()

@@ -24,7 +24,7 @@ def command(
 
     if run and form != "csv":
         raise typer.BadParameter("--run goes with --format csv")
-    plant, folder = read_plant(plant_file), state_folder(plant_file, state)
+    plant, folder = read_plant(plant_file), state_folder(plant_file, state, reading=True)
     if form != "csv":
         print(export_model(plant, folder, form, out))
     else:

@@ -29,7 +29,7 @@ def command(
         board = board_of(plant, device)
         plant = plant if plant.board.standalone else board
         rows = channel_rows(plant)
-        model = stored_model(plant, state_folder(plant_file, state))
+        model = stored_model(plant, state_folder(plant_file, state, reading=plant.board.standalone))
         image = pack_image(plant, model.section)
         with progress_bar("Flashing") as progress:
             outcome = deliver(plant, image, model.memory, dry_run, progress)

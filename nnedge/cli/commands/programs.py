@@ -3,7 +3,6 @@ import time
 from typing import Any
 
 from nnedge.cli.options import AsJson, PlantFile, StateFolder, state_folder
-from nnedge.errors import InputError
 
 
 def command(plant_file: PlantFile, state: StateFolder = None, as_json: AsJson = False) -> None:
@@ -14,9 +13,7 @@ def command(plant_file: PlantFile, state: StateFolder = None, as_json: AsJson = 
     from nnedge.web.address import NotRunning, call
     from nnedge.web.programs import listed, outlook
 
-    plant, folder = read_plant(plant_file), state_folder(plant_file, state)
-    if state and not folder.is_dir():
-        raise InputError(f"--state {folder}: No such folder")
+    plant, folder = read_plant(plant_file), state_folder(plant_file, state, reading=True)
     status: dict[str, Any] | None
     try:
         status = call(folder)
