@@ -1,34 +1,42 @@
 """Benchmark a loop's features through every interface, at the usual size and at a large one.
 
-Arguments choose among the sizes, from 0. Networks, boards and `commission` have benchmarks of their own.
+Arguments choose among the sizes, from 0. Networks and the firmware have benchmarks of their own.
 """
 
 import compileall
 import subprocess
 import sys
 import time
+import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import cast
+from typing import Any, cast
 from urllib.request import ProxyHandler, Request, build_opener
 
 import numpy as np
 
 from nnedge import Controller
+from nnedge.history.write import write_recording
 from nnedge.sim.files import write_files
 from nnedge.sim.plc import Plc
 from nnedge.sim.process import Process
 from nnedge.web.address import address_of, token_of
+from tools.bench.peers import peer
 from tools.bench.timing import duration
 from tools.bench.wide import Wide
 from tools.browser import chromium
 from tools.cross.build import ROOT
+from tools.emulators import Microbit
+from tools.emulators.standalone import wired
 
 # kind, controlled and manipulated tags, disturbances, rows of history
 SIZES = [("static", 1, 2, 400), ("static", 4, 20, 3000), ("dynamic", 1, 2, 1000), ("dynamic", 4, 8, 5000)]
 STEPS = 500
+QUICK = 0.005  # seconds: a test's period
+ON_A_BOARD = 2  # loops and DVs at most, so that the image fits
 NNEDGE = [sys.executable, "-m", "nnedge"]
 OPENER = build_opener(ProxyHandler({}))
 STATE = Path("plant.state")
@@ -62,6 +70,10 @@ def serving(words: str) -> Iterator[None]:
 def fetch(request: str | Request) -> float:
     """The median wait."""
     return float(np.median([seconds(lambda: OPENER.open(request).read()) for _ in range(5)]))
+
+
+def write_plant(tables: dict[str, Any]) -> None:
+    Path("plant.toml").write_text(peer("tomli_w").dumps(tables), encoding="utf-8")
 
 
 def from_python(wide: Wide) -> Timings:
@@ -133,19 +145,69 @@ def from_the_page(url: str) -> Timings:
         yield "The page, until its trends are drawn", time.perf_counter() - began
 
 
+def from_tests(wide: Wide) -> Timings:
+    """A test lasts as long as the plant needs. nnedge adds time before its first row and after its last."""
+    bounds = "".join(f" --bounds {name}=30:70" for name in wide.plant.manipulated)
+    for name, options in ("steptest", f"--settling {40 * QUICK}"), ("commission", "--afresh"):
+        with Plc(cast(Process, wide), period=QUICK) as plc, TemporaryDirectory() as folder, chdir(folder):
+            write_files(plc, Path())
+            words = f"{name} plant.toml{bounds} --steps {len(wide.history())} --yes {options}"
+            began = last = time.perf_counter()
+            with subprocess.Popen([*NNEDGE, *words.split()], stdout=subprocess.DEVNULL) as test:
+                assert plc.await_controller(60)
+                yield f"`{name}`, until it is in control", time.perf_counter() - began
+                while test.poll() is None:
+                    if plc.step(0.05).ours and plc["io.ack"] == plc["io.trigger"]:
+                        last = time.perf_counter()
+            assert not test.returncode
+            yield f"`{name}`, from its last row to its end", time.perf_counter() - last
+
+
+def from_programs(wide: Wide) -> Timings:
+    """The program takes about as many periods as the history."""
+    spell = len(wide.history()) / 10
+    segments = [{"to": 60, "per_hour": 36_000 / spell}, {"hold": spell}, {"to": 50}, {"hold": 2 * spell}] * 2
+    with Plc(cast(Process, wide)) as plc:
+        tables = tomllib.loads(write_files(plc, Path())[0].read_text(encoding="utf-8"))
+        del tables["controlled"]["y0"]["setpoint_address"], tables["controlled"]["y0"]["setpoint_range"]
+        write_plant(tables | {"programs": {"cycle": {"tag": "y0", "holdback": 5, "segments": segments}}})
+        yield "`train`, predictive, with its report", command("train plant.toml history.csv")
+        yield "`programs`, with the model's outlook", command("programs plant.toml")
+        with serving("run plant.toml --mode=auto"):
+            assert plc.await_controller(60)
+            plc.step(5)
+            yield "`set --program`", command("set plant.toml --program cycle --yes")
+
+
+def from_a_board(wide: Wide, firmware: Path) -> Timings:
+    """An emulated micro:bit, whose serial line and flash are quicker than real ones."""
+    write_recording(wide.plant, wide.history(), Path("history.csv"))
+    with Microbit(firmware) as board:
+        tables = wired(wide.plant).model_dump(mode="json", exclude_unset=True)
+        write_plant(tables | {"io": tables["io"] | {"url": board.url}})
+        yield "`train`, for a board", command("train plant.toml history.csv")
+        yield "`flash`, of a standalone board; emulated", command("flash plant.toml")
+
+
+def measured(size: tuple[str, int, int, int], firmware: Path) -> Timings:
+    kind, loops, loads, rows = size
+    small = Wide(kind, min(loops, ON_A_BOARD), min(loads, ON_A_BOARD), rows)
+    parts = [from_python(Wide(*size)), from_python(Wide(*size, "inverse")), from_commands(Wide(*size))]
+    parts += [from_tests(Wide(*size)), from_a_board(small, firmware)]
+    for part in parts + [from_programs(Wide(*size))] * (kind == "dynamic"):
+        with TemporaryDirectory() as folder, chdir(folder):
+            yield from part
+
+
 def main(*chosen: int) -> None:
     compileall.compile_dir(ROOT / "nnedge", quiet=1)  # as an installation does
-    table: dict[str, list[str]] = {}
     sizes = [SIZES[number] for number in chosen] or SIZES
-    for size in sizes:
-        with TemporaryDirectory() as folder, chdir(folder):
-            parts = from_python(Wide(*size)), from_python(Wide(*size, "inverse")), from_commands(Wide(*size))
-            for part in parts:
-                for feature, time_taken in part:
-                    table.setdefault(feature, []).append(duration(time_taken))
+    with TemporaryDirectory() as folder:
+        firmware = Microbit.build(Path(folder))
+        columns = [{name: duration(taken) for name, taken in measured(size, firmware)} for size in sizes]
     print("| |", " | ".join(f"{k}, {n}×{n}, {d} disturbances, {r:,} rows" for k, n, d, r in sizes), "|")
-    for feature, times in table.items():
-        print(f"| {feature} | {' | '.join(times)} |")
+    for feature in dict.fromkeys(chain(*columns)):
+        print(f"| {feature} | {' | '.join(column.get(feature, '') for column in columns)} |")
 
 
 if __name__ == "__main__":

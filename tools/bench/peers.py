@@ -24,6 +24,7 @@ REQUIREMENTS = {
     "pyModbusTCP": "pyModbusTCP",
     "simple_pid": "simple-pid",
     "sklearn": "scikit-learn",
+    "tomli_w": "tomli-w",
     "torch": "torch==2.13.0",
 }
 
