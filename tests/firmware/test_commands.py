@@ -133,6 +133,13 @@ def test_a_dry_run_and_a_wrong_pin_write_nothing(uno, tmp_path):
     assert not uno.restart()  # so there was not one write
 
 
+def test_a_mistyped_state_folder_is_not_made(tmp_path):
+    text = OVEN.format(sensor="analog:0", heater=9, url=f"board://{tmp_path}/absent")
+    (tmp_path / "plant.toml").write_text(text + "standalone = true\n")
+    assert nnedge(tmp_path, "flash", "--state", "typo").stderr == "nnedge: --state typo: No such folder\n"
+    assert not (tmp_path / "typo").exists()
+
+
 def test_a_dry_run_needs_no_board(tmp_path):
     (tmp_path / "plant.toml").write_text(
         OVEN.format(sensor="analog:0", heater=9, url=f"board://{tmp_path}/absent")

@@ -2,6 +2,7 @@
 
 A figure is the error without it over the error with it, so above 1 it helps. For `short` and `twins` that is
 the error of a free run on a fresh recording, and for the others the error of control.
+Learning is off, or it would search again.
 """
 
 from argparse import ArgumentParser
@@ -37,7 +38,7 @@ WITHOUT: dict[str, Any] = {
     "second paths": patch.object(Response, "with_second_paths", lambda response, lag: response),
     "radiation": patch.object(Search, "_add_radiation", lambda *_: None),
     "varied starts": patch.object(guess, "variations", lambda *both: [guess.plainest(*both)]),
-    "margins": patch.object(Search, "_margin", lambda *_: FOR_LAGS),
+    "margins": patch.object(Search, "_margin", lambda *_: FOR_LAGS),  # and the test of a settled fit
 }
 Trial = tuple[Callable[[], Controller], Callable[[Controller], float]]  # to train, and to find the error
 
@@ -51,7 +52,7 @@ def trained(plant: Plant, history: Recording) -> Controller:
 def loop(seed: int) -> Trial:
     kind = random_plant(seed)
     train = partial(trained, kind().plant, kind().history())
-    return train, lambda controller: play(kind(), as_law(controller, learning=True))[0]
+    return train, lambda controller: play(kind(), as_law(controller, learning=False))[0]
 
 
 def batch(kind: type[batches.Vessel], seed: int) -> Trial:
@@ -91,14 +92,14 @@ def twins(seed: int) -> Trial:
 
 
 def errors(trial: Trial) -> list[float]:
-    """With every heuristic, then without each. A refused history counts as infinite."""
+    """With every heuristic, then without each. NaN where the history is refused."""
     (train, error), found, known = trial, [], {}
     for switch in nullcontext(), *WITHOUT.values():
         try:
             with switch:
                 controller = train()
         except InputError:
-            found.append(np.inf)
+            found.append(np.nan)
             continue
         if (model := repr(controller._pipeline.engine.state())) not in known:  # most change no model
             known[model] = error(controller)
@@ -116,9 +117,11 @@ def main() -> None:
     options, rows = parser.parse_args(), []
     for seed in range(options.first, options.first + options.count):
         usual, *others = errors(families[options.family](seed))
-        if np.isfinite(usual):
-            rows.append(np.divide(others, usual))
-            print(seed, *(f"{ratio:6.3f}" for ratio in rows[-1]), flush=True)
+        if np.isnan([usual, *others]).any():
+            print(seed, "is left out, as refused:", *np.isnan([usual, *others]))
+            continue
+        rows.append(np.divide(others, usual))
+        print(seed, *(f"{ratio:6.3f}" for ratio in rows[-1]), flush=True)
     for name, ratios in zip(WITHOUT, np.transpose(rows), strict=True):
         mean, helped, hurt = np.exp(np.log(ratios).mean()), (ratios > 1.03).sum(), (ratios < 0.97).sum()
         spread = f"from {ratios.min():.2f} to {ratios.max():.2f}"
@@ -126,5 +129,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with threadpool_limits(1):
+    with threadpool_limits(1), patch.object(Controller, "learn", lambda _: None):
         main()

@@ -9,6 +9,7 @@ import sys
 import time
 import tomllib
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir, contextmanager
 from itertools import chain
 from pathlib import Path
@@ -65,6 +66,11 @@ def serving(words: str) -> Iterator[None]:
             yield
         finally:
             server.terminate()
+
+
+def end_of(process: subprocess.Popen[bytes]) -> float:
+    process.wait()
+    return time.perf_counter()
 
 
 def fetch(request: str | Request) -> float:
@@ -153,14 +159,18 @@ def from_tests(wide: Wide) -> Timings:
             write_files(plc, Path())
             words = f"{name} plant.toml{bounds} --steps {len(wide.history())} --yes {options}"
             began = last = time.perf_counter()
-            with subprocess.Popen([*NNEDGE, *words.split()], stdout=subprocess.DEVNULL) as test:
+            with (
+                subprocess.Popen([*NNEDGE, *words.split()], stdout=subprocess.DEVNULL) as test,
+                ThreadPoolExecutor(1) as waiter,
+            ):
                 assert plc.await_controller(60)
                 yield f"`{name}`, until it is in control", time.perf_counter() - began
-                while test.poll() is None:
+                ended = waiter.submit(end_of, test)
+                while not ended.done():
                     if plc.step(0.05).ours and plc["io.ack"] == plc["io.trigger"]:
                         last = time.perf_counter()
             assert not test.returncode
-            yield f"`{name}`, from its last row to its end", time.perf_counter() - last
+            yield f"`{name}`, from its last row to its end", ended.result() - last
 
 
 def from_programs(wide: Wide) -> Timings:
@@ -181,12 +191,13 @@ def from_programs(wide: Wide) -> Timings:
 
 def from_a_board(wide: Wide, firmware: Path) -> Timings:
     """An emulated micro:bit, whose serial line and flash are quicker than real ones."""
+    capped = f"with at most {ON_A_BOARD} loops and disturbances"
     write_recording(wide.plant, wide.history(), Path("history.csv"))
     with Microbit(firmware) as board:
         tables = wired(wide.plant).model_dump(mode="json", exclude_unset=True)
         write_plant(tables | {"io": tables["io"] | {"url": board.url}})
-        yield "`train`, for a board", command("train plant.toml history.csv")
-        yield "`flash`, of a standalone board; emulated", command("flash plant.toml")
+        yield f"`train`, for a board, {capped}", command("train plant.toml history.csv")
+        yield f"`flash`, emulated, {capped}", command("flash plant.toml")
 
 
 def measured(size: tuple[str, int, int, int], firmware: Path) -> Timings:

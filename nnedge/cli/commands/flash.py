@@ -25,11 +25,12 @@ def command(
     from nnedge.io.layout import board_of
 
     plant = read_plant(plant_file)
+    folder = state_folder(plant_file, state, reading=plant.board.standalone)
     with blaming(plant_file):
         board = board_of(plant, device)
         plant = plant if plant.board.standalone else board
         rows = channel_rows(plant)
-        model = stored_model(plant, state_folder(plant_file, state, reading=plant.board.standalone))
+        model = stored_model(plant, folder)
         image = pack_image(plant, model.section)
         with progress_bar("Flashing") as progress:
             outcome = deliver(plant, image, model.memory, dry_run, progress)

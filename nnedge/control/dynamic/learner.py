@@ -172,11 +172,14 @@ class Learner:
                 if best and past and self._validation.forgets(best[0], model):
                     # The newest rows may show only one region. A refit to them all may do as well there.
                     rehearsed = online.refit(model, past, self._scales.lookahead, excited=True).model
-                    best = self._validation.best_forecaster([best[0], rehearsed], model, rows, known)
+                    yield None
+                    best = self._validation.best_forecaster([*candidates, rehearsed], model, rows, known)
                 if best:
                     yield Candidate(best[0], rows, f"{1 - best[1]:.0%} less error")
                 else:
-                    yield _refusal("no better", f"new weights predicted {rows} fresh samples no better")
+                    yield _refusal(
+                        "no better", f"new weights were not clearly better on {rows} fresh samples"
+                    )
                 return
 
     def _try_under_feedback(self, model: ProcessModel) -> Steps:
