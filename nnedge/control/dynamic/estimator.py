@@ -42,6 +42,9 @@ class Estimator:
         ceiling[model.states - 2 * len(sizes) : model.states] = np.ravel([sizes, sizes * stiffness], "F")
         size, self._fitted_kicks, self._kicks = len(ceiling), adapts * kicks, adapts * kicks
         self._first_variances = ceiling / WIDEST_LOAD**2  # so each load starts as unsure as it is large
+        # A start takes the process to be at rest. On an integrator that can mean a load as large as any move.
+        reaches = [abs(part.gain[part.columns < moves]).sum() for part in model.parts]
+        ceiling[model.load_states] = np.maximum(reaches, 1) ** 2
         self.row = model.centre.copy()  # the moves, then the disturbances
         self.output, self.misses = np.zeros(outputs), np.zeros((2, outputs))
         self._mean, self._covariance = np.zeros(size), np.zeros((size, size))
