@@ -44,7 +44,7 @@ class Estimator:
         self._first_variances = ceiling / WIDEST_LOAD**2  # so each load starts as unsure as it is large
         # A start takes the process to be at rest. On an integrator that can mean a load as large as any move.
         reaches = [abs(part.gain[part.columns < moves]).sum() for part in model.parts]
-        ceiling[model.load_states] = np.maximum(reaches, 1) ** 2
+        ceiling[model.load_states] = np.maximum(scales.ramps * reaches, 1) ** 2
         self.row = model.centre.copy()  # the moves, then the disturbances
         self.output, self.misses = np.zeros(outputs), np.zeros((2, outputs))
         self._mean, self._covariance = np.zeros(size), np.zeros((size, size))

@@ -25,7 +25,7 @@ class Scales:
 
         # A lag whose end lies far beyond all that was recorded acts as an integrator does.
         reach = abs(model.gains()[:, :moves] * self.stroke * model.usable).max(axis=1)
-        ramps = model.integrating | (reach > FAR_END * self.span)
+        self.ramps = ramps = model.integrating | (reach > FAR_END * self.span)
         # Only at the usual moves does such a process stay where the model has seen it.
         shares = [] if ramps.any() else [0.1, 0.3, 0.5, 0.7, 0.9]
         lowest, loads = model.seen[0, :moves], model.centre[moves:]
