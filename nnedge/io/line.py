@@ -27,12 +27,12 @@ class Line:
         self.medium.users.add(self)
         self.synchronise(answers)
 
-    def synchronise(self, answers: Callable[[], bool]) -> bool:
+    def synchronise(self, answers: Callable[[], bool], slowest: float = 0) -> bool:
         """Ask until two questions in a row are answered, then discard any replies that are still to come.
 
         Either answer may be a late one to an earlier question. If so, the device is working off a
-        backlog at the pace of the second, and a silence of twice that means that it has finished.
-        Returns whether it had no backlog.
+        backlog at the pace of the second, or of the `slowest` answer that it is known to give. A silence
+        of twice that means that it has finished. Returns whether it had no backlog.
         """
         alone = len(self.medium.units) < 2  # or the others would wait too
         give_up = time.monotonic() + BOOT_TIME * (self._patient and alone)
@@ -42,7 +42,7 @@ class Line:
             in_a_row = in_a_row + 1 if answers() else 0
             if not in_a_row and asked >= give_up:
                 raise self.failure("no answer; check the wiring and the url's options")
-        silence = QUIET + 2 * min(time.monotonic() - asked, self.timeout)
+        silence = QUIET + 2 * min(max(time.monotonic() - asked, slowest), self.timeout)
         give_up, in_step = time.monotonic() + BOOT_TIME, True
         while next(self.arrivals(silence), None):
             in_step = False

@@ -151,6 +151,7 @@ class TextPort(Port):
         A stray line is a complaint, or else chatter with the answer still to come. To wait out the
         time-out would hold up the safe values, so we ask again: a complaint is repeated, and that is all.
         """
+        began = time.monotonic()
         if (match := self._exchange(dialogue, line)) or not dialogue.answer:
             return match
         if not self._strays:
@@ -160,7 +161,8 @@ class TextPort(Port):
             return None
         match = self._exchange(dialogue, line)
         repeated = not match and [*map(_shape, self._strays)] == shapes[:1] == shapes
-        if self._line.synchronise(self._answers) and repeated:
+        slowest = time.monotonic() - began if match else 0  # the second answer will take as long again
+        if self._line.synchronise(self._answers, slowest) and repeated:
             self._complaints[dialogue] = shapes[0]
         return match
 

@@ -2,6 +2,7 @@ import itertools
 import math
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import pytest
@@ -146,12 +147,17 @@ def test_a_lone_instrument_with_no_time_out_is_warned_of_once_it_is_moved(tmp_pa
 
 
 def test_chatter_before_a_slow_answer_shifts_no_value(tmp_path):
-    def answer(line):
-        if line == "B?":
-            yield "Measuring"
-            time.sleep(0.15)
-        yield {"A?": "1", "B?": "2"}[line]
+    def readings(delay):
+        def answer(line):
+            if line == "B?":
+                yield "Measuring"
+                time.sleep(delay / 1000)
+            yield {"A?": "1", "B?": "2"}[line]
 
-    with talking_to(tmp_path, answer, timeout=10) as (port, _):
-        for _ in range(2):
-            assert port.read(["B?", "A?"]) == [2, 1]
+        (folder := tmp_path / str(delay)).mkdir()
+        with talking_to(folder, answer, timeout=10) as (port, _):
+            return [port.read(["B?", "A?"]) for _ in range(3)]
+
+    delays = range(50, 200, 5)  # where an answer falls among the questions is a race
+    with ThreadPoolExecutor(len(delays)) as pool:
+        assert list(pool.map(readings, delays)) == [[[2, 1]] * 3] * len(delays)
