@@ -108,10 +108,10 @@ def bare_beside_tabs(folder: Path, count: int, urgent: bool) -> tuple[float, flo
 def time_trend(folder: Path) -> float:
     with tabs(folder, 1) as [page]:
         began = time.monotonic()
-        page.select_option("#window", "2419200")
-        page.wait_for_function(
-            f"() => document.querySelector('.chart').data.some(t => t.y?.includes({SPIKE}))"
-        )
+        with page.expect_response(lambda it: "api/trend" in it.url and "2419200" in it.url) as answer:
+            page.select_option("#window", "2419200")
+        assert any(SPIKE in values for values in answer.value.json()["controlled"].values())
+        page.evaluate("() => new Promise(drawn => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
         return time.monotonic() - began
 
 
