@@ -1,7 +1,5 @@
 """The learner's long memory: the stretches that show the most of each operating region."""
 
-from itertools import compress
-
 import numpy as np
 
 from nnedge.archive import State
@@ -51,11 +49,11 @@ class Episodes:
 
     def joined(self, wanted: list[bool] | None = None) -> Recording | None:
         """Those that are wanted, or all. None if there are none."""
-        tables = self._tables if wanted is None else list(compress(self._tables, wanted))
+        tables = self._tables if wanted is None else self._chosen(wanted)
         return self._recording(np.vstack(tables)) if tables else None
 
     def keep(self, wanted: list[bool]) -> None:
-        self._tables = [table for table, keep in zip(self._tables, wanted, strict=True) if keep]
+        self._tables = self._chosen(wanted)
 
     def state(self) -> State:
         return {str(index): table for index, table in enumerate(self._tables)}
@@ -63,6 +61,9 @@ class Episodes:
     def restore(self, state: State) -> None:
         self._tables = [state[str(index)] for index in range(len(state))]
         self._next = int(self._tables[-1][-1, 0]) + 2 if self._tables else 0
+
+    def _chosen(self, wanted: list[bool]) -> list[Array]:
+        return [table for table, keep in zip(self._tables, wanted, strict=True) if keep]
 
     def _recording(self, table: Array) -> Recording:
         numbers, mvs, dvs, cvs, setpoints = np.hsplit(table, self._edges)
